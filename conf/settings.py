@@ -1,0 +1,17 @@
+from pydantic import Field
+
+from conf.clusters import ClustersSettings
+from conf.ingest import IngestSettings
+from conf.section import Section
+from conf.semantic_ids import EmbedSettings, SidsSettings, TokenizerSettings, TrainingSettings
+
+
+class Settings(Section):
+    ingest: IngestSettings = IngestSettings()
+    clusters: ClustersSettings = ClustersSettings()
+    embed: EmbedSettings = EmbedSettings()
+    tokenizer: TokenizerSettings = TokenizerSettings()
+    sids: SidsSettings = SidsSettings()
+    training: TrainingSettings = TrainingSettings()
+    spark: dict[str, str] = Field(default_factory=dict)
+    """Any Spark property, as in `--set spark.driver.memory=6g`. What spark-submit was given wins."""

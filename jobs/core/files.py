@@ -1,0 +1,114 @@
+"""Files and folders through Hadoop's file system, so that one set of paths and credentials serves Spark and us."""
+
+import re
+import uuid
+from collections.abc import Iterator
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from typing import Any
+
+from py4j.protocol import Py4JJavaError
+from pyspark.sql import SparkSession
+
+
+def literal_path(path: str) -> str:
+    """`path` as Spark's readers must be given it, since they take every path for a glob."""
+    return re.sub(r"([\\*?\[\]{}])", r"\\\1", path)
+
+
+@dataclass(frozen=True)
+class FileStatus:
+    path: str
+    size: int
+    modified_ms: int
+    is_folder: bool
+
+    @property
+    def name(self) -> str:
+        return self.path.rpartition("/")[2]
+
+
+class Files:
+    def __init__(self, spark: SparkSession) -> None:
+        jvm: Any = spark.sparkContext._jvm
+        self._new_path = jvm.org.apache.hadoop.fs.Path
+        self._codecs = jvm.org.apache.hadoop.io.compress.CompressionCodecFactory
+        self._conf = spark._jsparkSession.sessionState().newHadoopConf()
+
+    def qualified(self, path: str) -> str:
+        """The absolute form of `path`, with its scheme."""
+        system, location = self._locate(path)
+        return system.makeQualified(location).toString()
+
+    def exists(self, path: str) -> bool:
+        system, location = self._locate(path)
+        return system.exists(location)
+
+    def status(self, path: str) -> FileStatus:
+        system, location = self._locate(path)
+        return _status(system.getFileStatus(location))
+
+    def children(self, folder: str) -> list[FileStatus]:
+        system, location = self._locate(folder)
+        return _sorted(system.listStatus(location))
+
+    def glob(self, pattern: str) -> list[FileStatus]:
+        system, location = self._locate(pattern)
+        return _sorted(system.globStatus(location) or [])
+
+    def walk(self, start: FileStatus) -> Iterator[FileStatus]:
+        """The files at or below `start`, without those that Spark takes for hidden."""
+        if not start.is_folder:
+            yield start
+            return
+        for child in self.children(start.path):
+            if not child.name.startswith((".", "_")):
+                yield from self.walk(child)
+
+    def read(self, path: str, limit: int = 2**31 - 9) -> bytes:
+        """Up to `limit` bytes from the start, decompressed if the name ends as a compressed file's does."""
+        system, location = self._locate(path)
+        codec = self._codecs(self._conf).getCodec(location)
+        with closing(system.open(location)) as stream:
+            return bytes((codec.createInputStream(stream) if codec else stream).readNBytes(limit))
+
+    def write(self, path: str, content: bytes) -> None:
+        """Write under a hidden name and rename, so that a reader finds all of the file or none."""
+        folder, _, name = path.rpartition("/")
+        system, unfinished = self._locate(f"{folder}/.{name}.{uuid.uuid4().hex}")
+        with closing(system.create(unfinished, True)) as stream:
+            stream.write(content)
+        self.move(unfinished.toString(), path)
+
+    def move(self, source: str, target: str) -> None:
+        """Rename a file, in place of any that is there."""
+        system, old = self._locate(source)
+        new = self._new_path(target)
+        # Only the local file system renames over an existing file.
+        if not (system.rename(old, new) or (system.delete(new, False) and system.rename(old, new))):
+            raise OSError(f"Could not rename {source} to {target}.")
+
+    def make_folder(self, path: str) -> bool:
+        """Whether it could be made, with its parents."""
+        system, location = self._locate(path)
+        with suppress(Py4JJavaError):
+            return system.mkdirs(location)
+        return False
+
+    def delete(self, path: str) -> None:
+        system, location = self._locate(path)
+        system.delete(location, True)
+
+    def _locate(self, path: str) -> tuple[Any, Any]:
+        location = self._new_path(path)
+        system = location.getFileSystem(self._conf)
+        # The local one keeps a .crc beside each file, and fails on a file that its user has since edited.
+        return (system.getRawFileSystem() if system.getUri().getScheme() == "file" else system), location
+
+
+def _status(status: Any) -> FileStatus:
+    return FileStatus(status.getPath().toString(), status.getLen(), status.getModificationTime(), status.isDirectory())
+
+
+def _sorted(statuses: Any) -> list[FileStatus]:
+    return sorted(map(_status, statuses), key=lambda status: status.path)

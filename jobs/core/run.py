@@ -1,0 +1,114 @@
+"""What a job holds while it runs: its pinned inputs, scratch space, and the one way to publish."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import count
+
+from pyspark.sql import DataFrame
+
+from jobs.core.changes import Change, Merge, Replace, commit, in_partition
+from jobs.core.files import literal_path
+from jobs.core.frames import spark_schema
+from jobs.core.gate import CheckResult, validate
+from jobs.core.keys import with_key_checks
+from jobs.core.options import RunOptions
+from jobs.core.progress import log
+from jobs.core.warehouse import Version, Warehouse
+from schemas.table import Check, Table
+from sidmill.errors import GateError
+
+
+class Run:
+    def __init__(
+        self,
+        warehouse: Warehouse,
+        options: RunOptions,
+        *,
+        scope: str,
+        inputs: Mapping[Table, Version | None],
+        writes: Sequence[Table],
+        shares: Sequence[Table],
+    ) -> None:
+        self.spark = warehouse.spark
+        self.warehouse = warehouse
+        self.options = options
+        self.at = options.at
+        self.settings = options.settings
+        self.inputs = inputs
+        self.results: list[CheckResult] = []
+        self.committed: list[Table] = []
+        self.note = json.dumps({"scope": scope, "at": options.at.isoformat()})
+        # The main table's lock covers this folder, so the next run clears what a killed one left.
+        self.scratch = warehouse.path(f"_scratch/{writes[-1].name}")
+        self._writes, self._shares = writes, shares
+        self._scratch_names = count()
+
+    def version(self, table: Table) -> Version | None:
+        """An input's version when the job started, or the newest of a table that the job writes."""
+        if table in self._writes or table in self._shares:
+            return self.warehouse.version(table)
+        return self.inputs[table]
+
+    def read(self, table: Table) -> DataFrame:
+        """The table at `version`, or no rows if it does not exist."""
+        return self.warehouse.read_version(table, self.version(table))
+
+    def keep(self, rows: DataFrame) -> DataFrame:
+        """Compute `rows` now, once, and cut their lineage. Unlike a cache, this outlives a lost executor."""
+        path = f"{self.scratch}/{next(self._scratch_names)}"
+        rows.write.parquet(path)
+        return self.spark.read.schema(rows.schema).parquet(literal_path(path))
+
+    def check(self, table: Table, rows: DataFrame, *checks: Check) -> None:
+        """Gate `table` on rows that are not its own, such as the items that a snapshot would delete."""
+        self._judge(validate(table.name, rows, checks, may_be_empty=True)[1:])
+
+    def publish(self, *changes: Change) -> list[int]:
+        """Compute each change once, gate them all, then commit them in order. Returns each one's row count.
+
+        Give the main table last. A long job calls this once for each chunk.
+        """
+        for change in changes:
+            if change.table not in self._writes and change.table not in self._shares:
+                raise ValueError(f"The job does not declare that it writes {change.table.name}.")
+        computed = [self._computed(change) for change in changes]
+        results = [self._validate(change) for change in computed]
+        self._judge([result for group in results for result in group])
+        row_counts = [group[0].rows_checked for group in results]
+        for change, row_count in zip(computed, row_counts, strict=True):
+            with self.warehouse.locked([change.table] if change.table in self._shares else []):
+                if row_count or self._alters_table_without_rows(change):
+                    commit(self.warehouse, change, self.note)
+                    self.committed.append(change.table)
+        return row_counts
+
+    def _computed(self, change: Change) -> Change:
+        table = change.table
+        rows = self.keep(change.rows.select(*table.column_names).to(spark_schema(table)))
+        if isinstance(change, Merge) and change.deleted_keys is not None:
+            return Merge(table, rows, self.keep(change.deleted_keys.select(*table.key).distinct()))
+        return replace(change, rows=rows)
+
+    def _validate(self, change: Change) -> list[CheckResult]:
+        table = change.table
+        stored = self.read(table) if self.version(table) else None
+        rows, key_checks = with_key_checks(change, stored)
+        may_be_empty = table.may_be_empty or not (stored is None or isinstance(change, Replace))
+        return validate(table.name, rows, [*table.row_checks, *key_checks], may_be_empty=may_be_empty)
+
+    def _judge(self, results: Sequence[CheckResult]) -> None:
+        self.results += results
+        if refusals := [str(result) for result in results if result.refuses]:
+            raise GateError("\n".join(refusals))
+        for result in results:
+            if not result.passed:
+                log.warning("Warning: %s", result)
+
+    def _alters_table_without_rows(self, change: Change) -> bool:
+        """An empty commit would make every later job look stale."""
+        if self.version(change.table) is None:
+            return True
+        if isinstance(change, Replace):
+            return not self.read(change.table).where(in_partition(change.where)).isEmpty()
+        return isinstance(change, Merge) and change.deleted_keys is not None and not change.deleted_keys.isEmpty()

@@ -1,0 +1,115 @@
+"""Starts Spark with Delta: on this machine, or inside the JVM that spark-submit started."""
+
+import os
+import sys
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from py4j.protocol import Py4JJavaError
+from pyspark import SparkConf, SparkContext
+from pyspark.errors import PySparkRuntimeError
+from pyspark.java_gateway import launch_gateway
+from pyspark.sql import SparkSession
+
+from jobs.core.java import delta_jars, use_java
+from sidmill.errors import InputError
+
+DELTA_EXTENSION = "io.delta.sql.DeltaSparkSessionExtension"
+# A Python worker that holds the default encoder, with its share of the heap.
+BYTES_PER_LOCAL_TASK = 3 << 30
+_READ_AT_LAUNCH = ("spark.master", "spark.driver.", "spark.jars")
+
+# For small data. Spark's fixed costs are mostly the JVM's optimising compiler, which such a run never repays.
+QUICK_START = {"driver.extraJavaOptions": "-XX:+UseParallelGC -XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m"}
+
+DEFAULTS = {
+    "spark.app.name": "sidmill",
+    "spark.sql.catalog.spark_catalog": "org.apache.spark.sql.delta.catalog.DeltaCatalog",
+    "spark.sql.session.timeZone": "UTC",
+    "spark.sql.parquet.outputTimestampType": "TIMESTAMP_MICROS",
+    # Workers start with `python -m`, which would let a `jobs` in the working folder shadow ours.
+    "spark.executorEnv.PYTHONSAFEPATH": "1",
+    "spark.python.sql.dataFrameDebugging.enabled": "false",
+}
+
+
+def start_spark(properties: Mapping[str, str] | None = None) -> SparkSession:
+    """A session with Delta. `properties` lack their `spark.` prefix, and yield to spark-submit's own."""
+    wanted = {f"spark.{key}": value for key, value in (properties or {}).items()}
+    os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
+    if "PYSPARK_GATEWAY_PORT" in os.environ:
+        SparkContext._ensure_initialized()
+    elif SparkContext._gateway is None:
+        _launch_jvm(wanted)
+
+    conf = SparkConf()
+    is_local = conf.get("spark.master", "local").startswith("local")
+    for key, value in (DEFAULTS | (_local_defaults() if is_local else {}) | wanted).items():
+        conf.setIfMissing(key, value)
+    _add_delta(conf, is_local)
+    return SparkSession.builder.config(conf=conf).getOrCreate()
+
+
+def _local_cores() -> int:
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    return max(1, min(os.cpu_count() or 1, memory // BYTES_PER_LOCAL_TASK))
+
+
+def _local_defaults() -> dict[str, str]:
+    return {
+        "spark.driver.bindAddress": "127.0.0.1",
+        "spark.driver.host": "127.0.0.1",
+        "spark.ui.enabled": "false",
+        "spark.ui.showConsoleProgress": "false",
+        "spark.sql.warehouse.dir": str(Path(tempfile.gettempdir()) / "sidmill-spark-catalog"),
+        "spark.sql.shuffle.partitions": str(2 * _local_cores()),
+        "spark.databricks.delta.snapshotPartitions": "1",
+        # Generated code is cached by class loader, and isolation gives each query a new one.
+        "spark.sql.artifact.isolation.enabled": "false",
+        "spark.sql.codegen.cache.maxEntries": "2000",
+    }
+
+
+def _launch_jvm(wanted: dict[str, str]) -> None:
+    """Start the driver's JVM. Its log goes to the file that SIDMILL_SPARK_LOG names, or nowhere."""
+    use_java()
+    at_launch = {
+        "spark.master": f"local[{_local_cores()}]",
+        "spark.driver.memory": "3g",
+        "spark.driver.extraJavaOptions": "-XX:+UseParallelGC",
+    } | wanted
+    if at_launch["spark.master"].startswith("local"):
+        os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
+    # These become the JVM's command line, which any user of the machine can read.
+    public = [(key, value) for key, value in at_launch.items() if key.startswith(_READ_AT_LAUNCH)]
+    log_path = os.environ.get("SIDMILL_SPARK_LOG")
+    with Path(log_path).open("w+b") if log_path else tempfile.TemporaryFile() as jvm_log:
+        try:
+            gateway = launch_gateway(SparkConf(False).setAll(public), {"stdout": jvm_log, "stderr": jvm_log})
+        except PySparkRuntimeError:
+            jvm_log.seek(0)
+            said = jvm_log.read(600).decode(errors="replace")
+            raise InputError(f"Spark did not start. It needs Java 17+ and valid spark.* settings.\n{said}") from None
+    SparkContext._ensure_initialized(gateway=gateway)
+
+
+def _add_delta(conf: SparkConf, is_local: bool) -> None:
+    """Add Delta to the user's extensions, and its JARs if the JVM was started without them."""
+    _append(conf, "spark.sql.extensions", [DELTA_EXTENSION])
+    jvm: Any = SparkContext._jvm
+    loader = jvm.Thread.currentThread().getContextClassLoader()
+    try:
+        loader.loadClass(DELTA_EXTENSION)
+    except Py4JJavaError:
+        uris = [jar.as_uri() for jar in delta_jars(conf.get("spark.jars.ivySettings"))]
+        for uri in uris:
+            loader.addURL(jvm.java.net.URL(uri))
+        if not is_local:
+            _append(conf, "spark.jars", uris)
+
+
+def _append(conf: SparkConf, key: str, values: list[str]) -> None:
+    given = [value for value in conf.get(key, "").split(",") if value]
+    conf.set(key, ",".join(dict.fromkeys([*given, *values])))

@@ -1,0 +1,55 @@
+"""The tables that every job appends to."""
+
+from schemas.table import Column, Table
+
+_RUN = [
+    Column("run_id", "string", "Random.", required=True),
+    Column("job", "string", "Such as `ingest`.", required=True),
+    Column("at", "timestamp", "The run's `--at`.", required=True),
+]
+
+RUNS = Table(
+    name="runs",
+    description="One row for each run of a job that got past its input checks.",
+    made_by="sidmill run --catalog FILE",
+    columns=[
+        *_RUN,
+        Column("scope", "string", "For `ingest`, the table and the source. Otherwise empty.", required=True),
+        Column("status", "string", "`done`, `skipped`, `refused` by a gate, or `failed`.", required=True),
+        Column("finished_at", "timestamp", "By the clock.", required=True),
+        Column("seconds", "double", "How long it took.", required=True),
+        Column("inputs", "string", "JSON: the Delta version of each table read.", required=True),
+        Column("outputs", "string", "JSON: the Delta version of each table written.", required=True),
+        Column("counts", "string", "JSON: the job's own figures.", required=True),
+        Column("settings", "string", "JSON: the settings and options that shape the result.", required=True),
+        Column("fingerprint", "string", "A run with the fingerprint of the last one is skipped.", required=True),
+        Column("message", "string", "Why it was refused or failed."),
+    ],
+    key=["run_id"],
+)
+
+QUALITY_RESULTS = Table(
+    name="quality_results",
+    description="One row for each check that a gate made.",
+    made_by="sidmill run --catalog FILE",
+    columns=[
+        *_RUN,
+        Column("table_name", "string", "The table that the gate guards.", required=True),
+        Column("check_name", "string", "As the table reference lists it.", required=True),
+        Column(
+            "severity",
+            "string",
+            "A failed `critical` check stops the commit; a `warning` does not.",
+            required=True,
+        ),
+        Column("passed", "boolean", "Whether the failures were within the check's tolerance.", required=True),
+        Column("rows_checked", "bigint", "For a merge, the changed rows.", required=True),
+        Column("rows_failed", "bigint", "Also when the check passed.", required=True),
+        Column(
+            "examples",
+            "array<string>",
+            "JSON of up to five failing rows, if the check failed.",
+            required=True,
+        ),
+    ],
+)

@@ -1,0 +1,56 @@
+"""The tables that `training-tables` writes."""
+
+from schemas.table import Check, Column, Table
+
+_EXAMPLE = [
+    Column("prompt", "string", "The model's input.", required=True),
+    Column("completion", "string", "The item's live SID.", required=True),
+    Column("item_id", "string", "The item."),
+]
+_BUILT_FROM = [
+    Column("tokenizer_version", "string", "The tokenizer that spelled the SID.", required=True),
+    Column("items_version", "bigint", "The Delta version of `items` that was read.", required=True),
+    Column("item_sids_version", "bigint", "The Delta version of `item_sids` that was read.", required=True),
+]
+
+TRAIN_PRODUCT2CODE = Table(
+    name="train_product2code",
+    description="One example for each live item: from its text to its SID.",
+    made_by="sidmill training-tables",
+    columns=[
+        *_EXAMPLE,
+        Column("split", "string", "Always `train`: the model has to know the whole catalog.", required=True),
+        *_BUILT_FROM,
+    ],
+    key=["item_id"],
+)
+
+TRAIN_QUERY2CODE = Table(
+    name="train_query2code",
+    description="One example for each positive label of a live item: from the query to the item's SID.",
+    made_by="sidmill run --queries FILE",
+    columns=[
+        *_EXAMPLE,
+        Column("query", "string", "As in `query_labels`. The prompt holds its normal form."),
+        Column(
+            "weight",
+            "double",
+            "0.5 at `training.min_relevance`, rising to 1 at the top label.",
+            required=True,
+        ),
+        Column("split", "string", "`train`, `validation` or `test`, by the query's normal form.", required=True),
+        *_BUILT_FROM,
+        Column(
+            "query_labels_version",
+            "bigint",
+            "The Delta version of `query_labels` that was read.",
+            required=True,
+        ),
+    ],
+    key=["query", "item_id"],
+    checks=[
+        Check("split_is_known", "split IN ('train', 'validation', 'test')"),
+        Check("weight_is_in_range", "weight BETWEEN 0.5 AND 1"),
+    ],
+    may_be_empty=True,
+)

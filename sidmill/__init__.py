@@ -1,0 +1,1 @@
+"""The library for GPU and serving machines. It needs no Spark and no Java."""

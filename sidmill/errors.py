@@ -1,0 +1,9 @@
+"""The failures that a user can mend. Any other exception is an internal fault."""
+
+
+class InputError(Exception):
+    """Bad input or usage. The message says what to do, and nothing was changed."""
+
+
+class GateError(Exception):
+    """A quality gate refused a result. The last good tables are still in place."""

@@ -1,0 +1,30 @@
+import pytest
+from hypothesis import settings as hypothesis_settings
+
+from conf.loading import load_settings
+from jobs.core.options import RunOptions
+from tests.support import ENCODER, day
+
+hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+hypothesis_settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def spark():
+    from jobs.core.session import QUICK_START, start_spark
+
+    session = start_spark({**QUICK_START, "master": "local[2]", "sql.shuffle.partitions": "2"})
+    yield session
+    session.stop()
+
+
+@pytest.fixture
+def options(tmp_path):
+    """`options(2, "sids.max_growth=3")`: this test's warehouse, on day 2, with a small real encoder."""
+
+    def make(on_day=1, *overrides):
+        return RunOptions(
+            tmp_path / "warehouse", day(on_day), load_settings(None, [f"embed.model={ENCODER}", *overrides])
+        )
+
+    return make

@@ -1,0 +1,46 @@
+"""Helpers that several test modules share."""
+
+import csv
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
+
+
+def day(number):
+    return datetime(2026, 3, 1, tzinfo=UTC) + timedelta(days=number - 1)
+
+
+def write_csv(path, rows):
+    with Path(path).open("w", newline="", encoding="utf-8") as file:
+        writer = csv.DictWriter(file, list(dict.fromkeys(name for row in rows for name in row)))
+        writer.writeheader()
+        writer.writerows(rows)
+    return path
+
+
+def stored(spark, options, table):
+    """All rows of a table as dicts, in the order of its key."""
+    from jobs.core.frames import to_rows
+    from jobs.core.warehouse import Warehouse
+
+    rows = to_rows(Warehouse(spark, options.warehouse).read(table))
+    return sorted(rows, key=lambda row: [row[name] for name in table.key])
+
+
+def put(spark, options, table, rows):
+    """Make `rows` the whole table, without the job that would write it and without a gate."""
+    from jobs.core.changes import Replace, commit
+    from jobs.core.frames import from_rows
+    from jobs.core.warehouse import Warehouse
+
+    commit(Warehouse(spark, options.warehouse), Replace(table, from_rows(spark, table, rows)), "")
+
+
+def item(item_id, title, **values):
+    """A row of `items`."""
+    return {"item_id": item_id, "title": title, "available": True, "source": "default", **values}
+
+
+def files_under(folder):
+    return {path: path.stat().st_mtime_ns for path in Path(folder).rglob("*") if path.is_file()}

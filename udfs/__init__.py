@@ -1,0 +1,1 @@
+"""Arrow batch functions that run on executors."""
