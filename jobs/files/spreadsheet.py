@@ -1,0 +1,15 @@
+"""Keeps users' text from running as a formula when a CSV file is opened in a spreadsheet."""
+
+from pyspark.sql import Column
+from pyspark.sql import functions as F
+
+# Text that already starts with apostrophes gets one more, so that the two functions undo each other.
+_FORMULA = r"'*[=+\-@\t\r]"
+
+
+def escape_formula(text: Column) -> Column:
+    return F.regexp_replace(text, f"^(?={_FORMULA})", "'")
+
+
+def unescape_formula(text: Column) -> Column:
+    return F.regexp_replace(text, f"^'(?={_FORMULA})", "")

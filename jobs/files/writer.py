@@ -1,0 +1,54 @@
+"""Writes rows as one file, which appears whole or not at all."""
+
+import uuid
+from collections.abc import Sequence
+from pathlib import PurePosixPath
+
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
+
+from jobs.core.files import Files
+from jobs.files.spreadsheet import escape_formula
+from sidmill.errors import InputError
+
+SUFFIXES = (".csv", ".jsonl", ".parquet")
+_UTC_TIMES = {"timeZone": "UTC", "timestampFormat": "yyyy-MM-dd'T'HH:mm:ss.SSSSSSXXX"}
+
+
+def write_file(rows: DataFrame, path: str, order_by: Sequence[str | Column] = ()) -> None:
+    """The format is that of the suffix. In CSV, arrays are JSON, and no text can run as a formula."""
+    suffix = PurePosixPath(path).suffix.lower()
+    if suffix not in SUFFIXES:
+        raise InputError(f"Cannot tell the format of {path}. End its name in one of {', '.join(SUFFIXES)}.")
+    files = Files(rows.sparkSession)
+    target = files.qualified(path)
+    if files.exists(target) and files.status(target).is_folder:
+        raise InputError(f"{path} is a folder. Give the name of a file.")
+
+    in_order = rows.repartition(1).sortWithinPartitions(*order_by) if order_by else rows.repartition(1)
+    unfinished = f"{target.rpartition('/')[0]}/.sidmill-{uuid.uuid4().hex}"
+    if not files.make_folder(unfinished):
+        raise InputError(f"Cannot write to the folder of {path}. Choose another place.")
+    try:
+        if suffix == ".csv":
+            writer = in_order.select(*map(_as_cell, rows.schema)).write.options(header=True, escape='"', emptyValue="")
+            writer.options(ignoreLeadingWhiteSpace=False, ignoreTrailingWhiteSpace=False).format("csv")
+        elif suffix == ".jsonl":
+            writer = in_order.write.format("json").option("ignoreNullFields", False)
+        else:
+            writer = in_order.write.format("parquet")
+        writer.options(**_UTC_TIMES).save(unfinished, mode="overwrite")
+        (part,) = files.walk(files.status(unfinished))
+        files.move(part.path, target)
+    finally:
+        files.delete(unfinished)
+
+
+def _as_cell(column: T.StructField) -> Column:
+    value = F.col(column.name)
+    if isinstance(column.dataType, T.ArrayType | T.MapType | T.StructType):
+        value = F.to_json(value)
+    elif isinstance(column.dataType, T.StringType):
+        value = escape_formula(value)
+    return value.alias(column.name)

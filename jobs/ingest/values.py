@@ -1,0 +1,57 @@
+"""From the text of a cell to its value. Null means that the text could not be read, unless it is blank."""
+
+from pyspark.sql import Column
+from pyspark.sql import functions as F
+
+_NO_VALUE = ["", "-", "--", "n/a", "#n/a", "na", "nan", "none", "null", r"\n"]
+_YES = ["true", "t", "yes", "y", "x", "instock", "available", "preorder", "backorder", "limitedavailability"]
+_NO = ["false", "f", "no", "n", "outofstock", "soldout", "unavailable", "discontinued"]
+
+_CURRENCY = r"(?:[A-Za-z]{0,2}\p{Sc}|[A-Za-z]{3}|(?iu:zł|kr|kč|ft|fr|rs|rp|rm|руб|р|грн|лв|元|円|원)\.?)"
+_PRICE = rf"^{_CURRENCY}{{0,2}}([\d.,]*\d[.,]?(?:[Ee][+-]?\d+)?)-?{_CURRENCY}{{0,2}}$"
+# India groups by two above the thousands.
+_WITH_POINT = r"^(?:[1-9]\d{0,2}(?:,\d{2,3})*,\d{3}|\d*)(?:\.\d*)?(?:[Ee][+-]?\d+)?$"
+_WITH_COMMA = r"^(?:[1-9]\d{0,2}(?:\.\d{3})+|\d*)(?:,\d*)?$"
+
+
+def is_blank(text: Column) -> Column:
+    """For a number or a flag, where exports spell "no value" in many ways."""
+    return F.lower(F.coalesce(text, F.lit(""))).isin(_NO_VALUE)
+
+
+def one_line(text: Column) -> Column:
+    """With runs of white space as one space, and null if blank."""
+    return F.nullif(F.trim(F.regexp_replace(text, r"[\s\p{Z}\p{Cc}]+", " ")), F.lit(""))
+
+
+def flag(text: Column) -> Column:
+    """A word for yes or no, or a count of stock."""
+    word = F.regexp_replace(F.lower(text), r"[\s_-]", "")
+    return F.when(word.isin(_YES), True).when(word.isin(_NO), False).otherwise(decimal(text) > 0)
+
+
+def decimal(text: Column) -> Column:
+    """A number too small to have thousands, so that a comma can only be its decimal mark."""
+    is_number = text.rlike(r"^[+-]?(\d+[.,]?\d*|[.,]\d+)([Ee][+-]?\d{1,2})?$")
+    return F.when(is_number, F.translate(text, ",", ".").try_cast("double"))
+
+
+def price_digits(text: Column) -> Column:
+    """The number in a price such as `$1,299.00` or `1 299,00 €`. Empty if there is none."""
+    ungrouped = F.regexp_replace(text, r"(?<=\d)[\s\p{Z}'’](?=\d{3}(?!\d))", "")
+    return F.regexp_extract(F.regexp_replace(ungrouped, r"(?<!\d)[\s\p{Z}]+|[\s\p{Z}]+(?!\d)", ""), _PRICE, 1)
+
+
+def read_with_point(digits: Column) -> Column:
+    return F.when(digits.rlike(_WITH_POINT), F.translate(digits, ",", "").try_cast("double"))
+
+
+def read_with_comma(digits: Column) -> Column:
+    return F.when(digits.rlike(_WITH_COMMA), F.translate(digits, ",.", ".").try_cast("double"))
+
+
+def currency_in(price: Column) -> Column:
+    """Its code, if the price's text has one or a sign that only one currency uses."""
+    code = F.nullif(F.upper(F.regexp_extract(price, r"(?<![A-Za-z])[A-Za-z]{3}(?![A-Za-z])", 0)), F.lit(""))
+    by_sign = F.when(price.contains("€"), "EUR").when(price.contains("£"), "GBP").when(price.contains("₽"), "RUB")
+    return F.when(~is_blank(price), F.coalesce(code, by_sign))
