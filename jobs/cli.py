@@ -1,0 +1,40 @@
+"""The `sidmill` command."""
+
+import logging
+import os
+import sys
+from collections.abc import Sequence
+
+import typer
+
+from conf.loading import SettingsError
+from jobs.commands import clusters, pipeline, semantic_ids, tables
+from jobs.core.progress import log
+from sidmill.errors import GateError, InputError
+
+EXIT_BAD_INPUT = 2
+EXIT_REFUSED = 3
+
+app = typer.Typer(
+    help="Turn a marketplace's catalog into same-product clusters, semantic IDs and training tables.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+for commands in (pipeline, clusters, semantic_ids, tables):
+    app.add_typer(commands.app)
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run one command and exit. An internal fault keeps its traceback, and Python's exit code 1."""
+    os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+    log.handlers, log.propagate = [logging.StreamHandler(sys.stderr)], False
+    log.setLevel(logging.INFO)
+    try:
+        app(arguments, prog_name="sidmill")
+    except (InputError, SettingsError) as error:
+        log.error("Error: %s", error)
+        sys.exit(EXIT_BAD_INPUT)
+    except GateError as error:
+        log.error("Refused: %s", error)
+        sys.exit(EXIT_REFUSED)

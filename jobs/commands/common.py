@@ -1,0 +1,69 @@
+"""The options that every command on tables takes, and its Spark session."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from datetime import datetime
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from conf.loading import load_settings
+from jobs.core.options import DEFAULT_WAREHOUSE, RunOptions
+from sidmill.errors import InputError
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
+
+_PANEL = "Options of every job"
+
+
+def _run_options(
+    warehouse: Annotated[str, typer.Option(metavar="PATH", help="The folder of tables.", rich_help_panel=_PANEL)],
+    at: Annotated[
+        str | None,
+        typer.Option(
+            metavar="TIME",
+            help="The run's time in ISO 8601, UTC if it has no zone.",
+            show_default="now",
+            rich_help_panel=_PANEL,
+        ),
+    ] = None,
+    config: Annotated[
+        str | None,
+        typer.Option(metavar="FILE", help="Settings in YAML, or the profile local or cluster.", rich_help_panel=_PANEL),
+    ] = None,
+    overrides: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--set", metavar="SECTION.KEY=VALUE", help="One setting. May be repeated.", rich_help_panel=_PANEL
+        ),
+    ] = None,
+) -> RunOptions:
+    settings = load_settings(config, overrides or [])
+    try:
+        return RunOptions(warehouse, None if at is None else datetime.fromisoformat(at.upper()), settings)
+    except (OverflowError, ValueError):
+        raise InputError(f"--at takes an ISO 8601 time such as 2026-03-01T06:00:00Z, not {at!r}.") from None
+
+
+def table_command(command: Callable[..., None], warehouse: str = DEFAULT_WAREHOUSE) -> Callable[..., None]:
+    """Give `command` --warehouse, --at, --config and --set. It gets them as its first argument, a RunOptions."""
+    shared = dict(inspect.signature(_run_options).parameters)
+    shared["warehouse"] = shared["warehouse"].replace(default=warehouse)
+    own = list(inspect.signature(command).parameters.values())[1:]
+
+    @functools.wraps(command)
+    def with_options(**arguments: Any) -> None:
+        command(_run_options(**{name: arguments.pop(name) for name in shared}), **arguments)
+
+    parameters = [*own, *shared.values()]
+    with_options.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    with_options.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return with_options
+
+
+def spark_for(options: RunOptions) -> "SparkSession":
+    from jobs.core.session import start_spark
+
+    return start_spark(options.settings.spark)

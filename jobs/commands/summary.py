@@ -1,0 +1,113 @@
+"""What the commands print once their jobs are done."""
+
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any
+
+from jobs.core.options import RunOptions
+
+if TYPE_CHECKING:
+    from jobs.core.job import Outcome
+
+Line = tuple[str, str]
+
+
+def print_summary(outcomes: Mapping[str, "Outcome"]) -> None:
+    for name, outcome in outcomes.items():
+        if outcome.status != "outdated":
+            _print_lines(_DESCRIBERS[name](outcome.counts, outcome.status == "skipped"))
+
+
+def print_metrics(metrics: Mapping[str, Any]) -> None:
+    _print_lines(_diagnostics(metrics, False))
+
+
+def print_next_steps(options: RunOptions, outcomes: Mapping[str, "Outcome"]) -> None:
+    steps = [
+        "export item_sids --to item_sids.csv",
+        "export train_product2code --to train_product2code.parquet",
+    ]
+    if any(outcome.counts.get("rows_rejected") for outcome in outcomes.values()):
+        steps.insert(0, "export rejected_rows --to rejected_rows.csv")
+    has_queries = "query2code_rows" in outcomes["training-tables"].counts
+    steps.append("export train_query2code --to train_query2code.parquet" if has_queries else "run --queries FILE")
+    print("\nNext:", *(f"  {options.command(step)}" for step in steps), sep="\n")
+
+
+def _print_lines(lines: Iterator[Line]) -> None:
+    for label, text in lines:
+        print(f"{label:<12}{text}")
+
+
+def _ingest(label: str, counts: Mapping[str, Any], is_unchanged: bool) -> Iterator[Line]:
+    reasons = ", ".join(f"{reason} {count:,}" for reason, count in counts["reasons"].items())
+    tally = "{rows_read:,} rows read: {rows_kept:,} kept, {repeats:,} repeats, {rows_rejected:,} rejected".format(
+        **counts
+    )
+    yield label, tally + (f" ({reasons})" if reasons else "")
+    deleted = f", {counts['deleted']:,} deleted" if "deleted" in counts else ""
+    yield "", "unchanged" if is_unchanged else f"{counts['added_or_changed']:,} added or changed{deleted}"
+
+
+def _tokenizer(counts: Mapping[str, Any], _: bool) -> Iterator[Line]:
+    yield "Tokenizer", f"{counts['active']} is active"
+    if "candidate" in counts:
+        yield (
+            "",
+            f"{counts['candidate']} is a candidate: compare it with `sids` and `diagnostics`, then --promote it",
+        )
+
+
+def _sids(counts: Mapping[str, Any], is_unchanged: bool) -> Iterator[Line]:
+    changes = ", ".join(f"{counts[change]:,} {change}" for change in ("assigned", "retired", "restored"))
+    yield "SIDs", f"{counts['items']:,} live: {'unchanged' if is_unchanged else changes}"
+
+
+def _diagnostics(metrics: Mapping[str, Any], _: bool) -> Iterator[Line]:
+    levels = metrics["levels"]
+    chance = "" if metrics["alsp_random"] is None else f"{metrics['alsp_random']:.2f} by chance"
+    if metrics["alsp"] is None:
+        yield "ALSP", "; ".join(filter(None, ["no cluster has two offers", chance]))
+    else:
+        yield "ALSP", f"{metrics['alsp']:.2f} of {len(levels)} within clusters, against {chance}"
+    yield "Collisions", f"rate {metrics['collision_rate']:.1%}; largest bucket {metrics['largest_bucket']:,}"
+    crossing = metrics["cross_product_share"]
+    yield (
+        "",
+        f"{metrics['colliding_share']:.1%} of items share their codes"
+        + ("" if crossing is None else f", {crossing:.1%} with another product"),
+    )
+    yield (
+        "Codewords",
+        "used by level: " + ", ".join(f"{row['used']} (perplexity {row['perplexity']:.0f})" for row in levels),
+    )
+    if candidate := metrics.get("candidate"):
+        yield "Candidate", candidate["tokenizer_version"]
+        yield from _diagnostics(candidate, False)
+
+
+def _training(counts: Mapping[str, Any], _: bool) -> Iterator[Line]:
+    queries = f", {counts['query2code_rows']:,} in train_query2code" if "query2code_rows" in counts else ""
+    yield "Training", f"{counts['product2code_rows']:,} rows in train_product2code{queries}"
+    left_out = {
+        "below min_relevance": counts.get("labels_below_min_relevance"),
+        "of no live item": counts.get("labels_without_live_item"),
+    }
+    if any(left_out.values()):
+        yield (
+            "",
+            "labels left out: " + ", ".join(f"{count:,} {why}" for why, count in left_out.items() if count),
+        )
+
+
+_DESCRIBERS = {
+    "items": lambda counts, is_unchanged: _ingest("Catalog", counts, is_unchanged),
+    "query_labels": lambda counts, is_unchanged: _ingest("Queries", counts, is_unchanged),
+    "clusters": lambda counts, _: iter([("Clusters", f"{counts['clusters']:,} for {counts['offers']:,} offers")]),
+    "embed": lambda counts, is_unchanged: iter(
+        [("Embedded", f"{0 if is_unchanged else counts['texts_embedded']:,} new texts")]
+    ),
+    "tokenizer": _tokenizer,
+    "sids": _sids,
+    "diagnostics": _diagnostics,
+    "training-tables": _training,
+}

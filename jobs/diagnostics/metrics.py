@@ -1,0 +1,49 @@
+"""Runs the `.sql` files beside this one."""
+
+from collections.abc import Iterator, Mapping
+from importlib.resources import files
+from typing import Any
+
+from pyspark.sql import DataFrame
+
+from jobs.core.frames import to_rows
+
+# Each metric by name, and `levels`: a list with `level`, `used` and `perplexity` for each.
+Metrics = dict[str, Any]
+
+
+def coded_items(item_sids: DataFrame, product_clusters: DataFrame, version: str) -> DataFrame:
+    return _query(
+        "coded_items",
+        {"item_sids": item_sids, "product_clusters": product_clusters},
+        tokenizer_version=version,
+    )
+
+
+def measure(coded: DataFrame) -> Metrics:
+    """Every metric, from rows of item_id, codes and cluster_id."""
+    metrics: Metrics = {}
+    for name in ("collisions", "alsp", "alsp_random"):
+        metrics |= to_rows(_query(name, {"coded_items": coded}))[0]
+    levels = to_rows(_query("levels", {"coded_items": coded}))
+    return metrics | {"levels": sorted(levels, key=lambda row: row["level"])}
+
+
+def as_rows(metrics: Metrics) -> Iterator[dict[str, Any]]:
+    """The `metric`, `level` and `value` of `sid_diagnostics`."""
+    for name, value in metrics.items():
+        if name != "levels":
+            yield {"metric": name, "level": 0, "value": value}
+    for row in metrics["levels"]:
+        yield from ({"metric": name, "level": row["level"], "value": row[name]} for name in ("used", "perplexity"))
+
+
+def _query(name: str, tables: Mapping[str, DataFrame], **parameters: str) -> DataFrame:
+    """The tables get their names inside the query alone, so the caller's own views are safe."""
+    text = files(__package__).joinpath(f"{name}.sql").read_text(encoding="utf-8")
+    # With Delta's parser installed, Spark leaves `:name` markers unbound. Its own formatter quotes the values.
+    for parameter in parameters:
+        text = text.replace(f":{parameter}", f"{{{parameter}}}")
+    named = ", ".join(f"{table} AS (SELECT * FROM {{{table}}})" for table in tables)
+    spark = next(iter(tables.values())).sparkSession
+    return spark.sql(f"WITH {named} SELECT * FROM (\n{text}\n)", None, **parameters, **tables)

@@ -1,0 +1,60 @@
+"""The warehouse's tokenizers: their folders, and which of them are in use."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from functools import lru_cache
+from typing import Any, Self
+
+from pyspark.sql import SparkSession
+
+from jobs.core.frames import to_rows
+from jobs.core.warehouse import Version, Warehouse
+from schemas.semantic_ids import TOKENIZERS
+from sidmill.tokenizers import Tokenizer
+
+
+def folder_of(version: str) -> str:
+    """Outside the `tokenizers` table's own folder, where a vacuum would delete it."""
+    return f"models/tokenizers/{version}"
+
+
+@dataclass(frozen=True)
+class Registry:
+    warehouse: Warehouse
+    rows: Sequence[dict[str, Any]]
+    """Those of `tokenizers`, oldest first."""
+
+    @classmethod
+    def read(cls, warehouse: Warehouse, version: Version | None = None) -> Self:
+        """At a version of `tokenizers`, by default the newest."""
+        version = version or warehouse.version(TOKENIZERS)
+        return cls(warehouse, _rows(warehouse.spark, warehouse.root, version) if version else [])
+
+    @property
+    def versions(self) -> list[str]:
+        return list(dict.fromkeys(row["tokenizer_version"] for row in self.rows))
+
+    def active(self, at: datetime | None = None) -> str | None:
+        promoted = [row for row in self.rows if row["promoted"] and (at is None or row["at"] <= at)]
+        return promoted[-1]["tokenizer_version"] if promoted else None
+
+    @property
+    def in_use(self) -> list[str]:
+        """The active version, then the candidate: the newest one, if it came after the last promotion."""
+        newest = self.rows[-1]["tokenizer_version"] if self.rows else None
+        return list(dict.fromkeys(filter(None, [self.active(), newest])))
+
+    def load(self, version: str) -> Tokenizer:
+        folder = self.warehouse.path(folder_of(version))
+        return Tokenizer.from_files(lambda name: self.warehouse.files.read(f"{folder}/{name}"))
+
+    def save(self, tokenizer: Tokenizer) -> None:
+        for name, content in tokenizer.to_files().items():
+            self.warehouse.files.write(self.warehouse.path(f"{folder_of(tokenizer.version)}/{name}"), content)
+
+
+@lru_cache(maxsize=4)
+def _rows(spark: SparkSession, root: str, version: Version) -> list[dict[str, Any]]:
+    rows = to_rows(Warehouse(spark, root).read_version(TOKENIZERS, version))
+    return sorted(rows, key=lambda row: row["sequence"])

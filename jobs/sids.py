@@ -1,0 +1,122 @@
+"""The `sids` job: one live SID for each item, under each tokenizer in use."""
+
+from collections import Counter
+from datetime import datetime
+from functools import partial, reduce
+
+from pyspark.sql import Column, DataFrame, SparkSession, Window
+from pyspark.sql import functions as F
+
+from jobs.core.changes import Merge
+from jobs.core.job import Counts, Job, Outcome
+from jobs.core.options import RunOptions
+from jobs.core.run import Run
+from jobs.embed import require_vectors, vectors_of, with_content
+from jobs.registry import Registry
+from schemas.inputs import ITEMS
+from schemas.semantic_ids import ITEM_EMBEDDINGS, ITEM_SIDS, TOKENIZERS
+from sidmill.errors import GateError
+from sidmill.identity import Listing
+from sidmill.tokenizers import Tokenizer
+from udfs.columns import over_batches
+from udfs.identity import are_same_products
+from udfs.quantize import quantize, spell
+
+JOB = Job(name="sids", reads=[ITEMS, ITEM_EMBEDDINGS, TOKENIZERS], writes=[ITEM_SIDS], sections=["sids"])
+LISTING = Listing._fields
+
+
+def sids(spark: SparkSession, options: RunOptions) -> Outcome:
+    return JOB.run(spark, options, _assign)
+
+
+def live_sids(item_sids: DataFrame, version: str, at: datetime | None = None) -> DataFrame:
+    """One version's SIDs: those live now, or at `at`."""
+    is_live = F.col("retired_at").isNull()
+    if at is not None:
+        is_live = (F.col("assigned_at") <= F.lit(at)) & (is_live | (F.col("retired_at") > F.lit(at)))
+    return item_sids.where((F.col("tokenizer_version") == version) & is_live)
+
+
+def rightful_sids(history: DataFrame, edited_items: DataFrame, min_title_overlap: float) -> DataFrame:
+    """For each item that is still a product that it once was, the row of `history` whose SID it should hold."""
+    now = edited_items.select("item_id", F.struct(*LISTING).alias("now"))
+    is_same = over_batches(partial(are_same_products, min_title_overlap), "boolean")
+    matching = history.join(now, "item_id").where(is_same(F.struct(*LISTING), F.col("now")))
+    # A live SID comes first, so that a small edit changes nothing even if it leads back to an older title.
+    is_live, is_unchanged = F.col("retired_at").isNull(), F.struct(*LISTING) == F.col("now")
+    best_first = Window.partitionBy("item_id").orderBy(is_live.desc(), is_unchanged.desc(), F.desc("retired_at"), "sid")
+    return matching.withColumn("rank", F.row_number().over(best_first)).where("rank = 1").drop("rank", "now")
+
+
+def with_collision_codes(coded: DataFrame, history: DataFrame) -> DataFrame:
+    """Number the items of each bucket on from the highest collision code that the bucket ever had."""
+    highest = history.groupBy("codes").agg(F.max("collision_code").alias("highest"))
+    by_hash = Window.partitionBy("codes").orderBy(F.xxhash64("item_id"), "item_id")
+    collision_code = F.coalesce("highest", F.lit(-1)) + F.row_number().over(by_hash)
+    return coded.join(highest, "codes", "left").withColumn("collision_code", collision_code).drop("highest")
+
+
+def _assign(run: Run) -> Counts:
+    registry = Registry.read(run.warehouse, run.version(TOKENIZERS))
+    tokenizers = {version: registry.load(version) for version in registry.in_use}
+    item_count = run.read(ITEMS).count()
+    _refuse_outgrown(run, tokenizers[registry.in_use[0]], item_count)
+
+    changes = run.keep(reduce(DataFrame.unionByName, (_changes(run, *entry) for entry in tokenizers.items())))
+    of_active = changes.where(F.col("tokenizer_version") == registry.in_use[0])
+    tally = Counter(dict(map(tuple, of_active.groupBy("change").count().collect())))
+    run.publish(Merge(ITEM_SIDS, changes))
+    return {"items": item_count} | {change: tally[change] for change in ("assigned", "retired", "restored")}
+
+
+def _changes(run: Run, version: str, tokenizer: Tokenizer) -> DataFrame:
+    """The rows of `item_sids` to write, each with its `change`."""
+    items = run.read(ITEMS)
+    history = run.read(ITEM_SIDS).where(F.col("tokenizer_version") == version)
+    live = live_sids(history, version)
+    unsettled = run.keep(
+        with_content(items.join(live, _same_listing(items, live), "left_anti"), tokenizer.encoder).select(
+            "item_id", *LISTING, "content_hash"
+        )
+    )
+    rightful = run.keep(rightful_sids(history, unsettled, run.settings.sids.min_title_overlap))
+    stays = rightful.where(F.col("retired_at").isNull())
+    retired = live.join(items, _same_listing(items, live), "left_anti").join(stays, "item_id", "left_anti")
+
+    newcomers = unsettled.join(rightful, "item_id", "left_anti")
+    require_vectors(run, newcomers, tokenizer.encoder)
+    needed = vectors_of(run.read(ITEM_EMBEDDINGS), tokenizer.encoder).join(newcomers, "content_hash", "left_semi")
+    codes = needed.select(
+        "content_hash", over_batches(partial(quantize, tokenizer), "array<int>")("embedding").alias("codes")
+    )
+    assigned = with_collision_codes(newcomers.join(run.keep(codes), "content_hash"), history).withColumns(
+        {
+            "sid": over_batches(partial(spell, tokenizer.spelling), "string")("codes", "collision_code"),
+            "tokenizer_version": F.lit(version),
+        }
+    )
+
+    starts_now = {"assigned_at": F.lit(run.at), "retired_at": F.lit(None).cast("timestamp")}
+    by_change = {
+        "retired": retired.withColumn("retired_at", F.lit(run.at)),
+        "restored": rightful.where(F.col("retired_at").isNotNull()).withColumns(starts_now),
+        "assigned": assigned.withColumns(starts_now),
+    }
+    labelled = (
+        rows.select(*ITEM_SIDS.column_names, F.lit(change).alias("change")) for change, rows in by_change.items()
+    )
+    return reduce(DataFrame.unionByName, labelled)
+
+
+def _same_listing(items: DataFrame, held: DataFrame) -> list[Column]:
+    return [items["item_id"] == held["item_id"], *(items[name].eqNullSafe(held[name]) for name in LISTING)]
+
+
+def _refuse_outgrown(run: Run, active: Tokenizer, item_count: int) -> None:
+    if item_count >= run.settings.sids.max_growth * active.catalog_items:
+        raise GateError(
+            f"The catalog has {item_count:,} items, but its tokenizer was made for {active.catalog_items:,}, and "
+            f"its codes would fit badly. Run `{run.options.command('tokenizer --retrain --promote newest')}`, then "
+            "this command again. Every item will get a new SID. To keep the old ones, raise sids.max_growth."
+        )

@@ -1,0 +1,141 @@
+"""Any Hugging Face text encoder, pinned to one revision, with its own pooling and prefixes."""
+
+import hashlib
+import json
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from sidmill.errors import InputError
+
+# Families that need prefixes, by their model cards, but do not declare them in their files: (query, item).
+_UNDECLARED_PREFIXES = {
+    r"(^|[/-])e5-(small|base|large)(?!.*instruct)": ("query: ", "passage: "),
+    r"bge-(small|base|large)-en": ("Represent this sentence for searching relevant passages: ", ""),
+    r"bge-(small|base|large)-zh": ("为这个句子生成表示以用于检索相关文章：", ""),
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class EncoderSpec:
+    """All that decides an item's vector. A tokenizer stores the one that it was trained on."""
+
+    model: str
+    revision: str
+    """The hub's commit, or a hash of a folder's files."""
+    columns: tuple[str, ...]
+    max_tokens: int
+    item_prefix: str | None = None
+    """None for the model's own."""
+    query_prefix: str | None = None
+
+    @property
+    def id(self) -> str:
+        """Vectors are stored under this and a hash of their text."""
+        recipe = json.dumps([self.revision, self.max_tokens, self.item_prefix])
+        return f"{self.model}@{hashlib.sha256(recipe.encode()).hexdigest()[:8]}"
+
+
+def pin(model: str, revision: str | None = None) -> tuple[str, str]:
+    """The model's name or absolute path, and its exact revision. One already downloaded needs no network."""
+    if Path(model).is_dir():
+        return str(Path(model).resolve()), _folder_hash(Path(model))
+    _quiet_hugging_face()
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    try:
+        config = try_to_load_from_cache(model, "config.json", revision=revision)
+        if not isinstance(config, str):
+            config = hf_hub_download(model, "config.json", revision=revision)
+    except (OSError, ValueError) as error:
+        raise _unusable(model, error) from None
+    return model, Path(config).parent.name
+
+
+class Encoder:
+    """Loads safetensors alone, and never runs a repository's code."""
+
+    def __init__(self, spec: EncoderSpec, precision: str = "auto") -> None:
+        _quiet_hugging_face()
+        import torch
+        from sentence_transformers import SentenceTransformer
+
+        is_folder = Path(spec.model).is_dir()
+        if is_folder and _folder_hash(Path(spec.model)) != spec.revision:
+            raise InputError(
+                f"The files in {spec.model} are not those that the tokenizer was trained on. Restore them, and keep "
+                "a new model in a folder of its own."
+            )
+        device = "cuda" if torch.cuda.is_available() else "cpu"
+        if precision == "auto":
+            is_fast = torch.cuda.is_bf16_supported(False) if device == "cuda" else torch.cpu._is_avx512_bf16_supported()
+            precision = "bfloat16" if is_fast else "float32"
+        try:
+            self._model = SentenceTransformer(
+                spec.model,
+                revision=None if is_folder else spec.revision,
+                device=device,
+                trust_remote_code=False,
+                model_kwargs={"use_safetensors": True, "dtype": getattr(torch, precision)},
+            )
+        except (OSError, ValueError) as error:
+            raise _unusable(spec.model, error) from None
+        self._model.max_seq_length = min(spec.max_tokens, self._model.max_seq_length or spec.max_tokens)
+
+        known = (pair for family, pair in _UNDECLARED_PREFIXES.items() if re.search(family, spec.model.lower()))
+        usual_query, usual_item = next(known, ("", ""))
+        prompts = self._model.prompts
+        default = prompts.get(self._model.default_prompt_name)
+        own_item = prompts.get("document") or prompts.get("passage") or prompts.get("corpus") or default or usual_item
+        own_query = prompts.get("query") or default or usual_query
+        self._item_prefix = own_item if spec.item_prefix is None else spec.item_prefix
+        self._query_prefix = own_query if spec.query_prefix is None else spec.query_prefix
+
+    def encode_items(self, texts: Sequence[str], batch_size: int = 64) -> np.ndarray:
+        """Unit vectors in float32, `[texts, dimensions]`."""
+        return self._encode(texts, self._item_prefix, "document", batch_size)
+
+    def encode_queries(self, texts: Sequence[str], batch_size: int = 64) -> np.ndarray:
+        return self._encode(texts, self._query_prefix, "query", batch_size)
+
+    def _encode(self, texts: Sequence[str], prefix: str, task: str, batch_size: int) -> np.ndarray:
+        encoded = self._model.encode(
+            list(texts),
+            prompt=prefix,
+            task=task,
+            batch_size=batch_size,
+            convert_to_tensor=True,
+            show_progress_bar=False,
+        )
+        vectors = encoded.float().cpu().numpy()
+        return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+
+
+def _folder_hash(folder: Path) -> str:
+    digest = hashlib.sha256()
+    for path in sorted(
+        path for path in folder.rglob("*") if path.suffix in (".json", ".model", ".safetensors", ".txt")
+    ):
+        with path.open("rb") as file:
+            digest.update(hashlib.file_digest(file, "sha256").digest())
+    return digest.hexdigest()[:40]
+
+
+def _quiet_hugging_face() -> None:
+    """Its libraries read these when they are imported."""
+    os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+    os.environ["DISABLE_SAFETENSORS_CONVERSION"] = "1"
+    os.environ.setdefault("HF_HUB_VERBOSITY", "error")
+    os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+
+
+def _unusable(model: str, error: Exception) -> InputError:
+    cause = " ".join(str(error).split())[:300]
+    return InputError(
+        f"Cannot load the encoder {model}. Set embed.model to a Hugging Face name or a folder, with safetensors "
+        f"weights and no code of its own. ({cause})"
+    )

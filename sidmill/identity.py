@@ -1,0 +1,73 @@
+"""Whether an edited listing is still the product that got its SID. Codes and cluster ids have no say."""
+
+import difflib
+import re
+from typing import NamedTuple
+
+from sidmill.matching.titles import Kind, Title, kind_of, letters_of, read_title
+from sidmill.matching.units import MARK
+
+# With its barcode unchanged, a title may be rewritten, though not beyond recognition: sellers reuse listings.
+OVERLAP_WITH_SAME_GTIN = 0.25
+TYPO_SIMILARITY = 0.8
+_DISCOUNT = re.compile(r"\d+ ?%")
+
+
+class Listing(NamedTuple):
+    title: str
+    brand: str | None = None
+    gtin: str | None = None
+    mpn: str | None = None
+
+
+def is_same_product(before: Listing, after: Listing, min_title_overlap: float) -> bool:
+    """A key that appears or goes away decides nothing, and nor does a new size or colour."""
+    gtins = [_valid_gtin(listing.gtin) for listing in (before, after)]
+    if all(gtins) and gtins[0] != gtins[1]:
+        return False
+    old, new = (read_title(_DISCOUNT.sub(" ", listing.title)) for listing in (before, after))
+    dropped, added = _unmatched_terms(old, new), _unmatched_terms(new, old)
+    overlap = 1.0 if old.letters == new.letters else max(_share_matched(old, dropped), _share_matched(new, added))
+    if all(gtins):
+        return overlap >= min(OVERLAP_WITH_SAME_GTIN, min_title_overlap)
+    is_reworded = bool(dropped and added)
+    if _disagree(before.mpn, after.mpn) or (is_reworded and _disagree(before.brand, after.brand)):
+        return False
+    swapped_figures = {_figure_kind(term) for term in dropped} & {_figure_kind(term) for term in added} - {None}
+    return overlap >= min_title_overlap and not swapped_figures
+
+
+def _unmatched_terms(title: Title, other: Title) -> list[str]:
+    """The terms that `other` lacks, also with other spacing or, for a word, with a typo."""
+    other_terms = other.terms.split()
+
+    def is_matched(term: str) -> bool:
+        kind = kind_of(term)
+        if term in other_terms or (kind in (Kind.WORD, Kind.MODEL) and len(term) > 2 and term in other.letters):
+            return True
+        return kind is Kind.WORD and bool(difflib.get_close_matches(term, other_terms, 1, TYPO_SIMILARITY))
+
+    return [term for term in title.terms.split() if not is_matched(term)]
+
+
+def _share_matched(title: Title, unmatched: list[str]) -> float:
+    terms = title.terms.split()
+    return 1 - len(unmatched) / len(terms) if terms else 0.0
+
+
+def _figure_kind(term: str) -> str | None:
+    """Terms of one kind stand in each other's place: 64 GB and 128 GB, or two model numbers."""
+    kind = kind_of(term)
+    return None if kind is Kind.WORD else term.partition(MARK)[2] if kind is Kind.QUANTITY else "model"
+
+
+def _disagree(one: str | None, other: str | None) -> bool:
+    one, other = letters_of(one), letters_of(other)
+    return one not in other and other not in one
+
+
+def _valid_gtin(text: str | None) -> str | None:
+    digits = re.sub(r"[\s-]", "", text or "").zfill(14)
+    if not re.fullmatch(r"[0-9]{14}", digits) or not int(digits):
+        return None
+    return None if sum(int(digit) * (1 if at % 2 else 3) for at, digit in enumerate(digits)) % 10 else digits

@@ -1,0 +1,29 @@
+"""The retriever's prompts and the split by query. Training tables and search both use these."""
+
+import re
+import unicodedata
+import zlib
+
+
+def normalise_query(query: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", query).casefold().split())
+
+
+def split_of(query: str, test_share: float, validation_share: float) -> str:
+    """The same for all spellings of a query, whatever other queries there are, and whatever its punctuation."""
+    words = re.findall(r"\w+", normalise_query(query))
+    position = zlib.crc32(" ".join(words).encode()) / 2**32
+    return "test" if position < test_share else "validation" if position < test_share + validation_share else "train"
+
+
+def product_prompt(text: str, max_chars: int) -> str:
+    return f"Product: {_as_plain_text(text, max_chars)}\nID:"
+
+
+def query_prompt(query: str, max_chars: int) -> str:
+    return f"Query: {_as_plain_text(normalise_query(query), max_chars)}\nID:"
+
+
+def _as_plain_text(text: str, max_chars: int) -> str:
+    """One line, in which nothing reads as a SID token or a control token such as `<|endoftext|>`."""
+    return re.sub(r"<(?=\S)", "< ", " ".join(text.split()))[:max_chars].rstrip()

@@ -1,0 +1,55 @@
+"""Residual k-means: each level clusters what the levels before it left unexplained."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+ITERATIONS = 25
+
+
+def train(vectors: np.ndarray, *, levels: int, codewords: int, seed: int) -> dict[str, np.ndarray]:
+    """A codebook `[codewords, dimensions]` for each level. A small sample gives shorter ones."""
+    residuals = np.array(vectors, np.float32)
+    codebooks = {}
+    for level in range(levels):
+        codebook = codebooks[f"codebook.{level}"] = kmeans(residuals, codewords, seed + level)
+        residuals -= codebook[nearest(residuals, codebook)]
+    return codebooks
+
+
+def quantize(codebooks: Mapping[str, np.ndarray], vectors: np.ndarray) -> np.ndarray:
+    residuals = np.array(vectors, np.float32)
+    codes = np.empty((len(vectors), len(codebooks)), np.int32)
+    for level in range(len(codebooks)):
+        codebook = codebooks[f"codebook.{level}"]
+        codes[:, level] = nearest(residuals, codebook)
+        residuals -= codebook[codes[:, level]]
+    return codes
+
+
+def kmeans(points: np.ndarray, count: int, seed: int) -> np.ndarray:
+    """Up to `count` distinct centroids."""
+    import faiss
+
+    # FAISS needs at least as many points as centroids.
+    if len(points) > count:
+        model = faiss.Kmeans(
+            points.shape[1],
+            count,
+            niter=ITERATIONS,
+            seed=seed,
+            min_points_per_centroid=1,
+            max_points_per_centroid=len(points),
+        )
+        model.train(points)
+        points = model.centroids
+    return np.unique(points, axis=0)
+
+
+def nearest(points: np.ndarray, centroids: np.ndarray) -> np.ndarray:
+    """In float64, as float32 sums vary with the batch's shape by enough to flip a close call."""
+    wide = centroids.astype(np.float64)
+    half_norms = (wide**2).sum(axis=1) / 2
+    step = max(1, 2**22 // max(wide.shape))
+    blocks = (points[start : start + step] for start in range(0, max(1, len(points)), step))
+    return np.concatenate([(half_norms - block @ wide.T).argmin(axis=1) for block in blocks])

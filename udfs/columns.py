@@ -1,0 +1,23 @@
+from collections.abc import Callable
+from typing import Any
+
+import pyarrow as pa
+from pyspark.sql import Column
+from pyspark.sql import functions as F
+
+
+def over_batches(function: Callable[..., pa.Array], return_type: str) -> Callable[..., Column]:
+    """A column function from one that takes and gives Arrow arrays."""
+
+    def apply(*arrays: pa.Array) -> pa.Array:
+        return function(*arrays)
+
+    return F.arrow_udf(apply, return_type)
+
+
+def over_values(function: Callable[..., Any], return_type: str) -> Callable[..., Column]:
+    """A column function from one on plain values, for logic that serving shares and SQL cannot express."""
+    arrow_type = pa.type_for_alias(return_type)
+    return over_batches(
+        lambda *arrays: pa.array(map(function, *(a.to_pylist() for a in arrays)), arrow_type), return_type
+    )

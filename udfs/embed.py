@@ -1,0 +1,21 @@
+from collections.abc import Iterator
+from functools import lru_cache
+
+import pyarrow as pa
+
+from sidmill.encoder import Encoder, EncoderSpec
+from udfs.arrays import to_lists
+
+EMBEDDED_DDL = "content_hash string, embedding array<float>"
+
+# Spark reuses its Python workers, so the model outlives the task.
+_encoder = lru_cache(maxsize=1)(Encoder)
+
+
+def embed_texts(
+    batches: Iterator[pa.RecordBatch], spec: EncoderSpec, precision: str, batch_size: int
+) -> Iterator[pa.RecordBatch]:
+    """Rows of `EMBEDDED_DDL` from (content_hash, text)."""
+    for batch in batches:
+        vectors = _encoder(spec, precision).encode_items(batch["text"].to_pylist(), batch_size)
+        yield pa.record_batch({"content_hash": batch["content_hash"], "embedding": to_lists(vectors)})
