@@ -1,24 +1,94 @@
 """The `clusters` job: from `items` to `product_clusters`."""
 
-from pyspark.sql import SparkSession
+from contextlib import ExitStack
+from functools import partial
+from os import PathLike
+
+from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from jobs.core.changes import Replace
+from jobs.clusters.candidates import candidate_changes, find_candidates
+from jobs.clusters.identity import with_cluster_ids
+from jobs.clusters.knowledge import GIVEN_PARTS, LABEL_PARTS, gather_knowledge
+from jobs.clusters.linkage import in_components, linked_offers
+from jobs.clusters.listings import listings_of
+from jobs.core.changes import Change, Merge, Replace
 from jobs.core.job import Counts, Job, Outcome
 from jobs.core.options import RunOptions
 from jobs.core.run import Run
-from schemas.clusters import PRODUCT_CLUSTERS
+from jobs.files.reader import read_rows
+from schemas.clusters import CLUSTER_CHANGES, CLUSTER_TABLES, PRODUCT_CLUSTERS
 from schemas.inputs import ITEMS
+from schemas.table import Check
 
-JOB = Job(name="clusters", reads=[ITEMS], writes=[PRODUCT_CLUSTERS], sections=["clusters"])
+JOB = Job(name="clusters", reads=[ITEMS], writes=CLUSTER_TABLES, sections=["clusters"])
+# Bounds the memory of one Python call. It has no effect on the result.
+LISTINGS_PER_SHARD = 10_000
+
+Location = str | PathLike[str]
 
 
-def clusters(spark: SparkSession, options: RunOptions) -> Outcome:
-    """Group offers with one title. The summary of `run` reads the counts `offers` and `clusters`."""
-    return JOB.run(spark, options, _cluster)
+def clusters(
+    spark: SparkSession, options: RunOptions, *, given: Location | None = None, labels: Location | None = None
+) -> Outcome:
+    """Group the offers of each product. The files `given` and `labels` are kept for later runs."""
+    with ExitStack() as open_files:
+        encoding = options.settings.ingest.encoding
+        given_rows, label_rows = (
+            None if path is None else open_files.enter_context(read_rows(spark, str(path), parts, encoding))
+            for path, parts in ((given, GIVEN_PARTS), (labels, LABEL_PARTS))
+        )
+        work = partial(_cluster, given_rows=given_rows, label_rows=label_rows)
+        return JOB.run(spark, options, work, always=given is not None or labels is not None)
 
 
-def _cluster(run: Run) -> Counts:
-    by_title = run.read(ITEMS).select("item_id", F.substring(F.sha2(F.lower("title"), 256), 1, 16).alias("cluster_id"))
-    (offers,) = run.publish(Replace(PRODUCT_CLUSTERS, by_title))
-    return {"offers": offers, "clusters": run.read(PRODUCT_CLUSTERS).select("cluster_id").distinct().count()}
+def _cluster(run: Run, given_rows: DataFrame | None, label_rows: DataFrame | None) -> Counts:
+    settings, items = run.settings.clusters, run.read(ITEMS)
+    knowledge = gather_knowledge(run, given_rows, label_rows)
+    offers = items.count()
+    shards = max(offers // LISTINGS_PER_SHARD + 1, run.spark.sparkContext.defaultParallelism)
+    # Alike titles share a shard, so that few listings are needed in several.
+    in_shards = listings_of(items, knowledge.by_offer, settings).repartitionByRange(shards, "terms", "listing_id")
+    listings = run.keep(in_shards.withColumn("shard", F.spark_partition_id()))
+
+    with find_candidates(run, listings, knowledge.labels, shards) as found:
+        placed = in_components(listings.join(found.candidates, "listing_id", "inner"), settings, run.keep)
+        stored = None
+        if version := run.version(PRODUCT_CLUSTERS):
+            placed, stored = _stale(run.keep(placed), run.read(PRODUCT_CLUSTERS))
+        linked = run.keep(linked_offers(placed, found.model, settings, shards))
+
+    _refuse_runaways(run, linked, items)
+    revision = version.number + 1 if version else 0
+    rows, changes = with_cluster_ids(linked, stored, revision, run.keep)
+    main: Change = Replace(PRODUCT_CLUSTERS, rows)
+    if stored is not None:
+        main = Merge(PRODUCT_CLUSTERS, rows, stored.join(linked, "item_id", "left_anti"))
+    history = Replace(CLUSTER_CHANGES, changes.withColumn("at", F.lit(run.at)), {"revision": str(revision)})
+    *_, relinked = run.publish(*knowledge.changes, *candidate_changes(run, found), history, main)
+    return {
+        "offers": offers,
+        "clusters": run.read(PRODUCT_CLUSTERS).select("cluster_id").distinct().count(),
+        "is_full_run": found.is_full_run,
+        "pairs_scored": found.pairs_scored,
+        "offers_relinked": relinked,
+        "labels": len(knowledge.labels),
+    }
+
+
+def _stale(placed: DataFrame, stored: DataFrame) -> tuple[DataFrame, DataFrame]:
+    """The listings of components that are new, and the stored offers of components that are gone."""
+    is_same = placed["component_hash"].cast("string") == stored["component_hash"]
+    return placed.join(stored, is_same, "left_anti"), stored.join(placed, is_same, "left_anti")
+
+
+def _refuse_runaways(run: Run, linked: DataFrame, items: DataFrame) -> None:
+    limit = run.settings.clusters.max_cluster_size
+    firsts = linked.where((F.col("item_id") == F.col("lowest_item_id")) & F.col("given").isNull())
+    advice = (
+        f"No product should have more than {limit:,} offers. Look for a title or key that unrelated offers share, "
+        "and lower clusters.max_offers_per_key or raise clusters.threshold. If the cluster is real, raise "
+        "clusters.max_cluster_size."
+    )
+    sizes = firsts.join(items, "item_id", "left").select("cluster_size", "item_id", "title")
+    run.check(PRODUCT_CLUSTERS, sizes, Check("no_runaway_cluster", f"cluster_size <= {limit}", advice=advice))

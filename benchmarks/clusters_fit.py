@@ -1,0 +1,181 @@
+"""Fit the matcher's default weights on the public sets, in one process and without Spark.
+
+python -m benchmarks.clusters_fit DATA [--leave-one-out] [--write]
+"""
+
+import argparse
+import random
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+import sidmill.matching
+from benchmarks.clusters_data import SETS, as_items, pairwise_score, read_set, read_wdc_training
+from conf.clusters import ClustersSettings
+from sidmill.matching.arrays import Array
+from sidmill.matching.candidates import block_keys, nearest_in_blocks
+from sidmill.matching.context import FLOOR, context_of
+from sidmill.matching.linkage import cluster_offers
+from sidmill.matching.offers import read_offers
+from sidmill.matching.partition import Offer
+from sidmill.matching.scoring import Model, compared, scores
+from sidmill.matching.terms import TermCounts, count_terms
+from sidmill.matching.weights import BIAS, Measures, Weights, fit_logistic, log_odds
+
+DEFAULTS = ClustersSettings()
+MATCHES_PER_CATALOG = 1000
+STIFFNESS = 2.0
+SALES_TALK = "new original sale free shipping best price genuine official warranty buy online cheap retail"
+
+
+class Catalog:
+    """A labelled catalog with its candidate pairs, found as the Spark job finds them."""
+
+    def __init__(self, name: str, items: pd.DataFrame, *, seller_rule: bool = False, importance: float = 1) -> None:
+        self.name, self.seller_rule, self.importance = name, seller_rule, importance
+        self.products = dict(zip(items["item_id"], items["product_id"], strict=True))
+        offers = read_offers(pa.Table.from_pandas(items)).to_pandas()
+        same_listing = [offers["title_key"]]
+        if seller_rule:
+            repeat = offers.groupby(["title_key", "variant", "seller"]).cumcount().fillna(0)
+            same_listing += [offers["variant"], repeat]
+        offers["listing_id"] = offers.groupby(same_listing).ngroup()
+        offers["seller_number"] = pd.factorize(offers["seller"])[0] + 1
+        self.offers = [Offer(**row) for row in offers.filter(Offer._fields).to_dict("records")]
+
+        listings = offers.drop_duplicates("listing_id").set_index("listing_id").sort_index()
+        listings["sellers"] = offers.groupby("listing_id")["seller_number"].agg(lambda each: sorted(set(each) - {0}))
+        listings = listings.assign(is_new=True, variant=listings["variant"] if seller_rule else "")
+        self.listings = pa.Table.from_pandas(listings.reset_index())
+        self.counts = TermCounts(count_terms(self.listings, TermCounts.slots_for(len(listings))), len(listings))
+        self.has_sellers = offers["seller"].nunique() > 1
+        blocks = block_keys(self.listings, self.counts, is_increment=False)
+        a, b, _ = nearest_in_blocks(self.listings, *blocks, self.counts, DEFAULTS.candidates)
+        unweighted = self.model(Weights({BIAS: 0.0}, {}))
+        self.pairs, self.evidence = compared(pa.table({"listing_id": a, "other_id": b}), self.listings, unweighted)
+        product = listings["item_id"].map(self.products).to_numpy()
+        self.is_match = product[a] == product[b]
+
+    def model(self, weights: Weights) -> Model:
+        return Model(self.counts, weights, self.has_sellers)
+
+    def alike(self, weights: dict[str, float]) -> tuple[pa.Table, Array]:
+        """The pairs above the floor of likeness, and which of them match."""
+        likeness = log_odds(weights, self.evidence).round(3)
+        pairs = self.pairs.drop_columns("likeness").append_column("likeness", [likeness])
+        return pairs.filter(likeness > FLOOR), self.is_match[likeness > FLOOR]
+
+    def score(self, weights: Weights, threshold: float = DEFAULTS.threshold) -> tuple[float, float, float]:
+        pairs, _ = self.alike(weights.evidence)
+        ends = pairs["listing_id"].to_pylist(), pairs["other_id"].to_pylist()
+        scored = zip(*ends, scores(pairs, pairs, self.model(weights)).tolist(), strict=True)
+        clustered = cluster_offers(
+            self.offers, scored, self.model(weights), threshold=threshold, one_offer_per_seller=self.seller_rule
+        )
+        return pairwise_score({offer.item_id: lowest for offer, lowest, _ in clustered}, self.products)
+
+
+def catalogs(data: Path) -> Iterator[Catalog]:
+    """The public sets, and forms of them that stand for other catalogs. A name's first word is its source."""
+    for name in SETS:
+        items = read_set(data, name)
+        yield Catalog(name, items)
+        if items["seller_id"].any():
+            yield Catalog(f"{name} with the seller rule", items, seller_rule=True)
+    offers = read_set(data, "pricerunner").assign(seller_id=None)
+    yield Catalog("pricerunner without sellers", offers)
+    yield Catalog("pricerunner thinned", offers.sample(frac=0.25, random_state=0))
+    for category in ("Mobile Phones", "CPUs"):
+        yield Catalog(f"pricerunner {category}", offers[offers["category"] == category], importance=0.5)
+    yield Catalog("abt-buy thinned", read_set(data, "abt-buy").assign(seller_id=None).sample(frac=0.6, random_state=0))
+    training = read_wdc_training(data)
+    yield Catalog("wdc-products training", training)
+    yield Catalog("wdc-products repeated", with_repeats(training, random.Random(0)))
+
+
+def with_repeats(items: pd.DataFrame, rng: random.Random) -> pd.DataFrame:
+    """Up to 250 noisy copies of each product's titles, as where sellers list one thing many times."""
+    copies = []
+    for product, offers in list(items.groupby("product_id"))[::3]:
+        titles = [title.split() for title in offers["title"]]
+        for copy in range(min(250, int(4 * rng.paretovariate(0.9)))):
+            words = [word for at, word in enumerate(rng.choice(titles)) if at < 3 or rng.random() > 0.12]
+            if rng.random() < 0.4:
+                words += [word for word in rng.choice(titles) if word not in words][-4:]
+            title = " ".join(words + rng.sample(SALES_TALK.split(), rng.randrange(4)))
+            copies.append({"item_id": f"{product}-{copy}", "product_id": product, "title": title})
+    return as_items(pd.DataFrame(copies))
+
+
+def fit(training: Sequence[Catalog]) -> Weights:
+    rng = np.random.default_rng(0)
+
+    def fitted(samples: list[tuple[Catalog, Measures, Array, Array]], signs: dict[str, int]) -> dict[str, float]:
+        rows, answers, importance = [], [], []
+        for catalog, measures, is_match, is_usable in samples:
+            kept_share = np.minimum(1, np.where(is_match, 8000 / is_match.sum(), 25_000 / (~is_match).sum()))
+            kept = is_usable & (rng.random(len(is_match)) < kept_share)
+            rows.append(pd.DataFrame({name: values[kept] for name, values in measures.items()}))
+            answers.append(is_match[kept])
+            importance.append(catalog.importance * MATCHES_PER_CATALOG / catalog.is_match.sum() / kept_share[kept])
+        pooled = {name: values.to_numpy() for name, values in pd.concat(rows).items()}
+        return fit_logistic(
+            pooled, np.concatenate(answers), stiffness=STIFFNESS, signs=signs, importance=np.concatenate(importance)
+        )
+
+    def across_sellers(pairs: pa.Table) -> Array:
+        return ~pairs["same_seller"].to_numpy()
+
+    # The sets label few matches within a seller, so such pairs would teach that equal titles differ.
+    evidence = fitted(
+        [(each, each.evidence, each.is_match, across_sellers(each.pairs)) for each in training],
+        {name: _sign(name) for name in training[0].evidence},
+    )
+    samples = []
+    for catalog in training:
+        pairs, is_match = catalog.alike(evidence)
+        samples.append(
+            (
+                catalog,
+                context_of(pairs, pairs, use_sellers=True),
+                is_match,
+                across_sellers(pairs) | (not catalog.seller_rule),
+            )
+        )
+    return Weights(evidence, fitted(samples, {name: _sign(name) for name in samples[0][1]}))
+
+
+def _sign(measure: str) -> int:
+    """Agreement may only raise a score and disagreement only lower it, which holds in any catalog."""
+    if measure.startswith(("both_", "crowd", "sibling")):
+        return 0
+    against = ("missing", "differ", "conflict", "gap", "behind", "rival", "same_seller")
+    return -1 if any(word in measure for word in against) else 1
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument(
+        "--leave-one-out", action="store_true", help="also score each set with weights fitted without it"
+    )
+    parser.add_argument("--write", action="store_true", help="make the fitted weights the package's defaults")
+    arguments = parser.parse_args()
+
+    everything = list(catalogs(arguments.data))
+    weights = fit(everything)
+    if arguments.write:
+        (Path(sidmill.matching.__file__).parent / "weights.json").write_text(weights.to_json() + "\n")
+    for source in SETS:
+        own = [catalog for catalog in everything if catalog.name.split()[0] == source]
+        without = fit([each for each in everything if each not in own]) if arguments.leave_one_out else None
+        for catalog in own:
+            unseen = f"  left out {catalog.score(without)[2]:.3f}" if without else ""
+            print("{:38} P {:.3f}  R {:.3f}  F1 {:.3f}".format(catalog.name, *catalog.score(weights)) + unseen)
+
+
+if __name__ == "__main__":
+    main()

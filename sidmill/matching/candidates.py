@@ -1,0 +1,64 @@
+"""Find each listing's nearest titles at a cost that is linear in the number of listings."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sidmill.matching.arrays import Array, rank_in_group, spans
+from sidmill.matching.terms import HASH_SPACE, TermCounts, Terms, hash_terms, row_dots
+
+MAX_BLOCKS = 10
+WINDOW = 40
+# A listing joins no further block once its rarer blocks promise this many comparisons.
+_COMPARISONS = 300
+_MIN_COSINE = 0.1
+# A term with more listings than this is cut into several blocks, so that each fits a task's memory.
+_MAX_BLOCK = 20_000
+
+
+def block_keys(listings: pa.Table, counts: TermCounts, *, is_increment: bool) -> tuple[Array, Array]:
+    """(row, key) for each block that a listing joins: its rarest terms, rarest first."""
+    pieces = Terms(listings["terms"]).pieces
+    rows = np.repeat(np.arange(len(listings)), np.diff(pieces.indptr))
+    count = counts.count(pieces.indices).astype(np.int64)
+    order = np.lexsort((pieces.indices, count, rows))
+    rows, keys, count = rows[order], pieces.indices[order], count[order]
+    is_shared = count > 1
+    first = np.arange(len(rows)) - rank_in_group(rows)
+    cost = np.minimum(count - 1, 2 * WINDOW)
+    spent = np.cumsum(cost) - cost
+    joined: Array = np.cumsum(is_shared) - is_shared
+    fits = (spent - spent[first] < _COMPARISONS) & (joined - joined[first] < MAX_BLOCKS)
+    # A term that the full run saw once or never may be in a newer listing too.
+    fits &= is_shared | is_increment
+    part = hash_terms(listings["terms"].to_pylist())[rows] % (count // _MAX_BLOCK + 1)
+    return rows[fits], (keys + part * HASH_SPACE)[fits]
+
+
+def nearest_in_blocks(
+    listings: pa.Table, rows: Array, keys: Array, counts: TermCounts, limit: int
+) -> tuple[Array, Array, Array]:
+    """(row, neighbour's row, cosine) for each listing's `limit` nearest in the given blocks.
+
+    A block is sorted by title, and a listing meets the `WINDOW` listings on either side. Pairs in
+    which neither listing `is_new` are left out. Ties go to the lower `listing_id`.
+    """
+    size = len(listings)
+    vectors = counts.unit_vectors(Terms(listings["terms"]).pieces)
+    by_title = pc.sort_indices(listings, [("terms", "ascending"), ("listing_id", "ascending")])
+    order = np.lexsort((np.argsort(by_title.to_numpy())[rows], keys))
+    rows, keys = rows[order], keys[order]
+    reach = np.minimum(rank_in_group(keys), WINDOW)
+    member, earlier = spans(np.arange(len(rows)) - reach, reach)
+    a, b = rows[member], rows[earlier]
+    is_new = listings["is_new"].to_numpy()
+    pairs = (np.minimum(a, b) * size + np.maximum(a, b))[is_new[a] | is_new[b]]
+    pairs.sort()
+    a, b = np.divmod(pairs[rank_in_group(pairs) == 0], size)
+    cosine = row_dots(vectors, a, vectors, b).round(4)
+    near = cosine >= _MIN_COSINE
+    a, b, cosine = np.r_[a[near], b[near]], np.r_[b[near], a[near]], np.tile(cosine[near], 2)
+    id_rank = np.argsort(np.argsort(listings["listing_id"].to_numpy()))
+    order = np.argsort((a * 10_001 + np.rint((1 - cosine) * 1e4).astype(int)) * size + id_rank[b])
+    nearest = order[rank_in_group(a[order]) < limit]
+    return a[nearest], b[nearest], cosine[nearest]

@@ -1,0 +1,159 @@
+"""What two listings have in common and where they differ, as one row of numbers per pair."""
+
+import re
+
+import numpy as np
+import pyarrow as pa
+
+from sidmill.matching.arrays import Array, group_max, positions_in, spans
+from sidmill.matching.terms import HASH_SPACE, TermCounts, Terms, grams, hash_terms, row_dots
+from sidmill.matching.titles import Kind
+from sidmill.matching.units import AMOUNT_UNITS, MARK, UNITS
+
+_STEM = re.compile(r".*\d")
+_AMOUNT_BITS = sum(1 << UNITS.index(unit) for unit in AMOUNT_UNITS)
+
+
+class Comparer:
+    """Compares rows of one table of listings. Every measure is symmetric."""
+
+    def __init__(self, listings: pa.Table, counts: TermCounts) -> None:
+        self.terms = terms = Terms(listings["terms"])
+        self.letters = _objects(listings["letters"].to_pylist())
+        self.descriptions = _objects(listings["description"].to_pylist())
+        self.brands = _objects(listings["brand"].to_pylist())
+        self.brand_starts = _objects([brand[:4] for brand in self.brands])
+        self.text = self.brands + " " + self.letters
+        self.prices = listings["price"].to_numpy()
+        self.variants = counts.unit_vectors(Terms(listings["variant"]).pieces)
+        self.has_variant = np.diff(self.variants.indptr) > 0
+        self.currencies = _objects(listings["currency"].to_pylist())
+
+        self.word_vectors = counts.unit_vectors(terms.pieces)
+        self.gram_vectors = counts.unit_vectors(grams(list(self.letters)))
+        self.description_vectors = counts.unit_vectors(grams(list(self.descriptions)))
+        rows = np.repeat(np.arange(len(listings)), np.diff(terms.pieces.indptr))
+        self.held = rows * HASH_SPACE + terms.pieces.indices
+
+        self.spelling = _objects(terms.vocabulary)
+        self.weights = counts.weight(terms.hashes)
+        self.recurs = counts.count(terms.hashes) > 1
+        self.sizes = np.array([len(term) for term in terms.vocabulary], dtype=int)
+        self.stems = _objects([_stem(term) for term in terms.vocabulary])
+        quantities = [term.partition(MARK) for term in terms.vocabulary]
+        self.value_hashes = hash_terms([value for value, _, _ in quantities])
+        self.unit_bits = np.array([1 << UNITS.index(u) if u else 0 for _, _, u in quantities], int)
+        is_model = terms.kinds[terms.ids] == Kind.MODEL
+        models = np.where(is_model, self.spelling[terms.ids], "")
+        self.model_vectors = counts.unit_vectors(
+            grams(list(np.add.reduceat(models, terms.starts)) if len(models) else [])
+        )
+
+    def evidence(self, a: Array, b: Array) -> dict[str, Array]:
+        ab, ba = self._one_way(a, b), self._one_way(b, a)
+        found = {
+            "word_cosine": row_dots(self.word_vectors, a, self.word_vectors, b),
+            "letter_cosine": row_dots(self.gram_vectors, a, self.gram_vectors, b),
+            "model_cosine": row_dots(self.model_vectors, a, self.model_vectors, b),
+            "description_cosine": row_dots(self.description_vectors, a, self.description_vectors, b),
+            "both_described": (self.descriptions[a] != "") & (self.descriptions[b] != ""),
+        }
+        for name in ab:
+            if not name.startswith("units_"):
+                found[f"{name}_min"] = np.minimum(ab[name], ba[name])
+                found[f"{name}_max"] = np.maximum(ab[name], ba[name])
+        differing = ab["units_unmatched"] & ba["units_unmatched"]
+        agreeing = ab["units_matched"] & ba["units_matched"]
+        found["amounts_conflict"] = (differing & ~agreeing & _AMOUNT_BITS) > 0
+        found["amounts_differ"] = (differing & _AMOUNT_BITS) > 0
+        found["measures_differ"] = (differing & ~_AMOUNT_BITS) > 0
+        found["quantities_agree"] = np.minimum(np.bitwise_count(agreeing), 3) / 3
+        same_variant = row_dots(self.variants, a, self.variants, b)
+        found["variants_agree"] = same_variant
+        found["variants_differ"] = (self.has_variant[a] & self.has_variant[b]) * (1 - same_variant)
+        found["near_copy"] = np.maximum(found["word_cosine"] - 0.7, 0) / 0.3
+        gap = np.abs(np.log(self.prices[a] / self.prices[b]))
+        is_priced = np.isfinite(gap) & (
+            (self.currencies[a] == self.currencies[b]) | (self.currencies[a] == "") | (self.currencies[b] == "")
+        )
+        found["price_gap"] = np.where(is_priced, np.minimum(gap, 1.5), 0)
+        found["price_closeness"] = np.where(is_priced, np.exp(-5 * gap), 0)
+        return {name: values.astype(float) for name, values in found.items()}
+
+    def _one_way(self, a: Array, b: Array) -> dict[str, Array]:
+        """Look for each of `a`'s terms in `b`."""
+        size = len(a)
+        pair, at = spans(self.terms.starts[a], self.terms.lengths[a])
+        term, other = self.terms.ids[at], b[pair]
+        kind, weight, chars = self.terms.kinds[term], self.weights[term], self.sizes[term]
+        is_word, is_model, is_number, is_quantity = (kind == each for each in Kind)
+
+        exact = self._holds(other, self.terms.hashes[term])
+        found = exact.copy()
+        ask = is_quantity & ~found
+        found[ask] = self._holds(other[ask], self.value_hashes[term[ask]])
+        is_searchable = ~is_quantity & (chars >= 3)
+        ask = is_searchable & ~found
+        found[ask] = _within(self.spelling[term[ask]], self.text[other[ask]])
+        mentioned = found.copy()
+        ask = is_searchable & ~found & (self.descriptions != "")[other]
+        mentioned[ask] = _within(self.spelling[term[ask]], self.descriptions[other[ask]])
+        stem_found = mentioned.copy()
+        ask = ~mentioned & (self.stems != "")[term]
+        stem_found[ask] = _within(self.stems[term[ask]], self.text[other[ask]])
+
+        def total(where: Array, values: Array = weight) -> Array:
+            return np.bincount(pair[where], values[where], size)
+
+        def highest(where: Array, values: Array = weight) -> Array:
+            return group_max(pair[where], values[where], size)
+
+        def units(where: Array) -> Array:
+            bits = np.zeros(size, dtype=int)
+            np.bitwise_or.at(bits, pair[where], self.unit_bits[term[where]])
+            return bits
+
+        everything = np.maximum(total(chars >= 0), 1e-9)
+        model_weight = weight * np.minimum(chars, 8) / 8
+        early = weight / (1 + (at - self.terms.starts[a][pair]) / 3)
+        has_brand = self.brands[a] != ""
+        brand_found = _within(self.brand_starts[a], self.text[b])
+        return {
+            "covered": total(found) / everything,
+            "mentioned": total(mentioned) / everything,
+            "start_covered": total(mentioned, early) / np.maximum(total(chars >= 0, early), 1e-9),
+            "shared": np.log1p(total(found)),
+            "rarest_shared": highest(found),
+            "key_term_shared": highest(found) / np.maximum(highest(self.recurs[term] | found), 0.01),
+            "rare_model_shared": highest(is_model & mentioned, np.maximum(model_weight - 0.6, 0)),
+            "words_missing": np.log1p(total(is_word & ~mentioned)),
+            "rarest_word_missing": highest(is_word & ~mentioned),
+            "letters_missing": highest(is_word & ~found & (chars <= 2)),
+            "model_shared": highest(is_model & mentioned, model_weight),
+            "model_suffix_differs": highest(is_model & stem_found & ~mentioned, model_weight),
+            "model_missing": highest(is_model & ~stem_found, model_weight),
+            "short_model_missing": highest(is_model & ~mentioned & (chars <= 4)),
+            "number_shared": highest(is_number & found),
+            "number_missing": highest(is_number & ~mentioned),
+            "quantity_missing": highest(is_quantity & ~found),
+            "brand_missing": (has_brand & ~brand_found).astype(float),
+            "units_matched": units(is_quantity & exact),
+            "units_unmatched": units(is_quantity & ~exact),
+        }
+
+    def _holds(self, rows: Array, hashes: Array) -> Array:
+        return positions_in(self.held, rows * HASH_SPACE + hashes) >= 0
+
+
+def _stem(term: str) -> str:
+    """A model number up to its last digit, which often leaves out just a colour or a region."""
+    found = _STEM.match(term) if MARK not in term else None
+    return found[0] if found and len(found[0]) >= 4 else ""
+
+
+def _objects(texts: list[str]) -> Array:
+    return np.array(texts, dtype=object)
+
+
+def _within(needles: Array, texts: Array) -> Array:
+    return np.fromiter(map(str.__contains__, texts, needles), dtype=bool, count=len(texts))

@@ -1,0 +1,36 @@
+"""Hard keys: a barcode, a brand's part number, a seller's variant group. Each is None where it is unusable."""
+
+import re
+
+from sidmill.matching.titles import letters_of
+
+_COUNTING = "01234567890123"
+_IN_STORE_PREFIXES = ("02", "04", "2")
+
+
+def gtin_key(gtin: str | None, shop: str) -> str | None:
+    """Fourteen digits with a valid check digit. A code that shops assign for themselves also names its `shop`."""
+    digits = re.sub(r"[ -]", "", gtin or "")
+    if not re.fullmatch(r"[0-9]{8,14}", digits):
+        return None
+    padded = digits.zfill(14)
+    if (3 * sum(map(int, padded[::2])) + sum(map(int, padded[1::2]))) % 10 or _is_filler(padded[:-1]):
+        return None
+    is_in_store = padded[1:].startswith(_IN_STORE_PREFIXES) or padded.startswith(("0000000", "0000002"))
+    return f"{padded}@{shop}" if is_in_store else padded
+
+
+def mpn_key(brand: str | None, mpn: str | None) -> str | None:
+    """Words such as "N/A" and "Does not apply" have no digit, and so are no part numbers."""
+    maker, number = letters_of(brand), letters_of(mpn)
+    is_usable = maker and len(number) >= 3 and re.search(r"\d", number) and not _is_filler(number)
+    return f"{maker}:{number}" if is_usable else None
+
+
+def group_key(group_id: str | None, shop: str) -> str | None:
+    return f"{group_id}@{shop}" if group_id else None
+
+
+def _is_filler(code: str) -> bool:
+    body = code.lstrip("0")
+    return not body or (len(body) >= 6 and (len(set(body)) == 1 or body in _COUNTING))

@@ -1,0 +1,133 @@
+"""Offers in growing clusters, and the rules that keep two clusters apart."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from sidmill.matching.units import AMOUNT_UNITS, MARK
+
+
+class Offer(NamedTuple):
+    item_id: str
+    listing_id: int
+    terms: str
+    title_key: str | None = None
+    variant: str = ""
+    seller: str | None = None
+    gtin: str | None = None
+    mpn: str | None = None
+    group: str | None = None
+    given: str | None = None
+    label_group: str | None = None
+    """Shared by the offers that labels call the same."""
+    apart_from: list[str] | None = None
+    """The label groups that labels call different."""
+
+
+class Link(NamedTuple):
+    """What first put an offer together with another."""
+
+    reason: str
+    item_id: str
+    score: float | None
+
+
+@dataclass(slots=True)
+class Traits:
+    """What the members of a cluster have said so far."""
+
+    given: str | None = None
+    sellers: set[str] = field(default_factory=set)
+    tags: set[str] = field(default_factory=set)
+    shunned_tags: set[str] = field(default_factory=set)
+    amounts: dict[str, set[str]] = field(default_factory=dict)
+    """By unit."""
+    gtins: dict[str, set[str]] = field(default_factory=dict)
+    """By size and colour."""
+
+    @classmethod
+    def of(cls, offers: Iterable[Offer]) -> "Traits":
+        traits = cls()
+        for offer in offers:
+            traits.given = traits.given or offer.given
+            traits.sellers.update(filter(None, [offer.seller]))
+            traits.tags.update(filter(None, [offer.label_group]))
+            traits.shunned_tags.update(offer.apart_from or ())
+            if offer.gtin and "@" not in offer.gtin:
+                traits.gtins.setdefault(offer.variant, set()).add(offer.gtin)
+            for term in offer.terms.split():
+                if (unit := term.partition(MARK)[2]) in AMOUNT_UNITS:
+                    traits.amounts.setdefault(unit, set()).add(term)
+        return traits
+
+    def absorb(self, other: "Traits") -> None:
+        self.given = self.given or other.given
+        self.sellers |= other.sellers
+        self.tags |= other.tags
+        self.shunned_tags |= other.shunned_tags
+        for ours, theirs in ((self.amounts, other.amounts), (self.gtins, other.gtins)):
+            for name, values in theirs.items():
+                ours.setdefault(name, set()).update(values)
+
+    def objection(self, other: "Traits", reason: str, one_offer_per_seller: bool) -> str | None:
+        """Why the two may not be joined for `reason`. The surer the reason, the fewer rules apply."""
+        if self.given and other.given and self.given != other.given:
+            return "they are in different given clusters"
+        if self.tags & other.shunned_tags or other.tags & self.shunned_tags:
+            return "a label, or a conflict between variant groups, separates them"
+        if reason in ("given", "label", "group"):
+            return None
+        if one_offer_per_seller and self.sellers & other.sellers:
+            return "a seller has an offer in both, and clusters.one_offer_per_seller is on"
+        if reason == "score" and _contradict(self.amounts, other.amounts):
+            return "they differ in capacity or pack size"
+        if reason == "score" and _contradict(self.gtins, other.gtins):
+            return "they have different GTINs for the same size and colour"
+        return None
+
+
+def _contradict(ours: dict[str, set[str]], theirs: dict[str, set[str]]) -> bool:
+    return any(ours[name].isdisjoint(theirs[name]) for name in ours.keys() & theirs.keys())
+
+
+class Partition:
+    """Union-find over the positions of `offers`, which refuses a join that breaks a rule."""
+
+    def __init__(self, offers: list[Offer], one_offer_per_seller: bool) -> None:
+        self.offers = offers
+        self.links: list[Link | None] = [None] * len(offers)
+        self.one_offer_per_seller = one_offer_per_seller
+        self._parents = list(range(len(offers)))
+        self._sizes = [1] * len(offers)
+        self._traits: dict[int, Traits] = {}
+
+    def root(self, offer: int) -> int:
+        parents = self._parents
+        while parents[offer] != offer:
+            parents[offer] = parents[parents[offer]]
+            offer = parents[offer]
+        return offer
+
+    def join(self, a: int, b: int, reason: str, score: float | None = None) -> bool:
+        """Whether the two offers are in one cluster afterwards."""
+        larger, smaller = sorted((self.root(a), self.root(b)), key=self._sizes.__getitem__, reverse=True)
+        if larger == smaller:
+            return True
+        if self._traits_of(larger).objection(self._traits_of(smaller), reason, self.one_offer_per_seller):
+            return False
+        self._parents[smaller] = larger
+        self._sizes[larger] += self._sizes[smaller]
+        self._traits[larger].absorb(self._traits.pop(smaller))
+        for this, other in ((a, b), (b, a)):
+            self.links[this] = self.links[this] or Link(reason, self.offers[other].item_id, score)
+        return True
+
+    def keep_apart(self, a: int, b: int) -> None:
+        tag = f"offer {a}"
+        self._traits_of(self.root(a)).tags.add(tag)
+        self._traits_of(self.root(b)).shunned_tags.add(tag)
+
+    def _traits_of(self, root: int) -> Traits:
+        if root not in self._traits:
+            self._traits[root] = Traits.of([self.offers[root]])
+        return self._traits[root]

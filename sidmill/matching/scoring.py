@@ -1,0 +1,94 @@
+"""From candidate pairs to their likeness, and on to the chance that they are one product."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sidmill.matching.arrays import Array, sigmoid
+from sidmill.matching.context import FLOOR, context_of
+from sidmill.matching.evidence import Comparer
+from sidmill.matching.terms import TermCounts, presence, row_dots
+from sidmill.matching.weights import Measures, Weights, fit_logistic, log_odds
+
+# With fewer of either answer, labels are obeyed but teach nothing.
+MIN_LABELS_OF_EACH_KIND = 5
+_LABEL_STIFFNESS = 3.0
+
+
+@dataclass(frozen=True)
+class Model:
+    """All that a full run learns about a catalog. Increments reuse it."""
+
+    counts: TermCounts
+    weights: Weights
+    sellers_are_evidence: bool
+    """False where sellers repeat their listings, or where there is just one."""
+
+    def context(self, pairs: pa.Table, candidates: pa.Table) -> Measures:
+        return context_of(pairs, candidates, use_sellers=self.sellers_are_evidence)
+
+
+def compared(pairs: pa.Table, listings: pa.Table, model: Model) -> tuple[pa.Table, Measures]:
+    """`pairs` of `listing_id` and `other_id` with their likeness and sellers, and the evidence behind that."""
+    a, b = (
+        pc.index_in(pairs[end], listings["listing_id"]).to_numpy().astype(int) for end in ("listing_id", "other_id")
+    )
+    # The evidence is symmetric, and near listings mostly name each other.
+    distinct, back = np.unique(np.minimum(a, b) * len(listings) + np.maximum(a, b), return_inverse=True)
+    once = Comparer(listings, model.counts).evidence(*np.divmod(distinct, len(listings)))
+    evidence = {name: values[back] for name, values in once.items()}
+
+    lists = listings["sellers"].combine_chunks()
+    rows, sellers = lists.value_parent_indices().to_numpy(), lists.flatten().cast(pa.int64()).to_numpy()
+    stocked = presence(rows, np.unique(sellers, return_inverse=True)[1], len(listings))
+    first_seller = np.zeros(len(listings), dtype=np.int64)
+    first_seller[rows[::-1]] = sellers[::-1]
+    columns = {
+        "likeness": _likeness(model.weights.evidence, evidence),
+        "same_seller": row_dots(stocked, a, stocked, b) > 0,
+        "seller": first_seller[a],
+        "other_seller": first_seller[b],
+    }
+    return pa.table({**dict(zip(pairs.column_names, pairs.columns, strict=True)), **columns}), evidence
+
+
+def scores(pairs: pa.Table, candidates: pa.Table, model: Model) -> Array:
+    """The chance that each of the `compared` pairs is one product."""
+    chance = sigmoid(log_odds(model.weights.context, model.context(pairs, candidates)))
+    return np.where(pairs["likeness"].to_numpy() > FLOOR, chance, 0).round(3)
+
+
+def learned(labelled: pa.Table, candidates: pa.Table, listings: pa.Table, model: Model) -> Weights:
+    """The model's weights, moved as far as the pairs that are `labelled` with `same` justify.
+
+    `candidates` are those of the labelled listings, and `listings` hold both ends of every pair.
+    """
+    is_match = labelled["same"].to_numpy()
+    if min(is_match.sum(), (~is_match).sum()) < MIN_LABELS_OF_EACH_KIND:
+        return model.weights
+    ends = ["listing_id", "other_id"]
+    both = pa.concat_tables([labelled.select(ends), candidates.select(ends)], promote_options="permissive")
+    pairs, evidence = compared(both, listings, model)
+    asked = len(labelled)
+
+    # Pairs are picked for review by their score, so each fit must see what the rest of the score said.
+    score = log_odds(model.weights.context, model.context(pairs[:asked], pairs[asked:]))
+    by_evidence = fit_logistic(
+        {name: values[:asked] for name, values in evidence.items()},
+        is_match,
+        stiffness=_LABEL_STIFFNESS,
+        prior=model.weights.evidence,
+        offset=score - pairs["likeness"].to_numpy()[:asked],
+    )
+    pairs = pairs.drop_columns("likeness").append_column("likeness", [_likeness(by_evidence, evidence)])
+    context = model.context(pairs[:asked], pairs[asked:])
+    return Weights(
+        by_evidence, fit_logistic(context, is_match, stiffness=_LABEL_STIFFNESS, prior=model.weights.context)
+    )
+
+
+def _likeness(weights: dict[str, float], evidence: Measures) -> Array:
+    # Rounded, so that the last bits of a sum cannot differ with the batch that a pair falls in.
+    return log_odds(weights, evidence).round(3)

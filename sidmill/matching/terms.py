@@ -1,0 +1,117 @@
+"""Titles as sparse vectors, and the term counts that weigh them."""
+
+import zlib
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from scipy import sparse
+
+from sidmill.matching.arrays import Array, spans
+from sidmill.matching.titles import kind_of, pieces_of
+
+HASH_SPACE = 2**24
+# Counts from a tiny catalog say little, so weights act as if it had this many more listings.
+_PRIOR_LISTINGS = 1000
+_GRAM_CHARS = 3
+
+
+def hash_terms(terms: list[str]) -> Array:
+    return np.array([zlib.crc32(term.encode()) for term in terms], dtype=np.int64) % HASH_SPACE
+
+
+@dataclass(frozen=True)
+class TermCounts:
+    """How many listings hold each term, hashed into an array whose size has a fixed bound."""
+
+    counts: Array
+    listings: int
+
+    @staticmethod
+    def slots_for(listings: int) -> int:
+        return int(np.clip(2 ** (256 * listings).bit_length(), 2**16, HASH_SPACE))
+
+    def count(self, hashes: Array) -> Array:
+        return np.maximum(self.counts[hashes % len(self.counts)], 1)
+
+    def weight(self, hashes: Array) -> Array:
+        """Inverse document frequency, scaled so that a term seen once weighs 1."""
+        total = self.listings + _PRIOR_LISTINGS
+        return np.maximum(1 - np.log(self.count(hashes)) / np.log(total), 0.01)
+
+    def unit_vectors(self, present: sparse.csr_array) -> sparse.csr_array:
+        weights = self.weight(present.indices)
+        rows = np.repeat(np.arange(present.shape[0]), np.diff(present.indptr))
+        weights /= np.sqrt(np.bincount(rows, weights**2, present.shape[0]))[rows]
+        return sparse.csr_array((weights, present.indices, present.indptr), shape=present.shape)
+
+    def to_bytes(self) -> bytes:
+        return zlib.compress(self.counts.astype("<u4").tobytes(), 1)
+
+    @classmethod
+    def from_bytes(cls, packed: bytes, listings: int) -> "TermCounts":
+        return cls(np.frombuffer(zlib.decompress(packed), dtype="<u4"), listings)
+
+
+class Terms:
+    """The terms of a column of titles. Title `i` holds `ids[starts[i]:][:lengths[i]]`."""
+
+    def __init__(self, column: pa.ChunkedArray) -> None:
+        lists = pc.split_pattern(column.combine_chunks(), " ")
+        encoded = lists.flatten().dictionary_encode()
+        self.vocabulary: list[str] = encoded.dictionary.to_pylist()
+        self.ids: Array = encoded.indices.to_numpy()
+        self.lengths: Array = lists.value_lengths().to_numpy().astype(np.int64)
+        self.starts = np.cumsum(self.lengths) - self.lengths
+
+    @cached_property
+    def kinds(self) -> Array:
+        return np.array([kind_of(term) for term in self.vocabulary], dtype=np.int8)
+
+    @cached_property
+    def hashes(self) -> Array:
+        return hash_terms(self.vocabulary)
+
+    @cached_property
+    def pieces(self) -> sparse.csr_array:
+        """`[titles, HASH_SPACE]`: which terms and parts of terms each title holds."""
+        pieces = [pieces_of(term) if term else [] for term in self.vocabulary]
+        counts = np.array([len(each) for each in pieces], dtype=np.int64)
+        hashes = hash_terms([piece for each in pieces for piece in each])
+        term, at = spans((np.cumsum(counts) - counts)[self.ids], counts[self.ids])
+        titles = np.repeat(np.arange(len(self.lengths)), self.lengths)
+        return presence(titles[term], hashes[at], len(self.lengths))
+
+
+def grams(texts: list[str]) -> sparse.csr_array:
+    """`[texts, HASH_SPACE]`: which runs of three characters each text holds."""
+    lengths = np.array([len(text) for text in texts], dtype=np.int64)
+    chars = np.frombuffer("".join(texts).encode("utf-32-le"), dtype="<u4").astype(np.uint64)
+    rows, at = spans(np.cumsum(lengths) - lengths, np.maximum(lengths - _GRAM_CHARS + 1, 0))
+    mixed = np.zeros(len(at), dtype=np.uint64)
+    for offset in range(_GRAM_CHARS):
+        mixed = (mixed + chars[at + offset]) * np.uint64(0x9E3779B97F4A7C15)
+    return presence(rows, (mixed >> np.uint64(40)).astype(np.int64), len(texts))
+
+
+def presence(rows: Array, hashes: Array, size: int) -> sparse.csr_array:
+    marks = np.ones(len(rows), dtype=bool)
+    cells = (rows.astype(np.int32), hashes.astype(np.int32))
+    return sparse.csr_array((marks, cells), shape=(size, HASH_SPACE))
+
+
+def row_dots(a: sparse.csr_array, left: Array, b: sparse.csr_array, right: Array) -> Array:
+    """The dot product of `a[left[i]]` and `b[right[i]]` for each `i`."""
+    dots = np.zeros(len(left))
+    for start in range(0, len(left), 50_000):
+        chunk = slice(start, start + 50_000)
+        dots[chunk] = a[left[chunk]].multiply(b[right[chunk]]).sum(axis=1)
+    return dots
+
+
+def count_terms(listings: pa.Table, slots: int) -> Array:
+    """One share of `TermCounts.counts`. Shares of disjoint listings add up."""
+    held = [Terms(listings["terms"]).pieces, grams(listings["letters"].to_pylist())]
+    return np.bincount(np.concatenate([each.indices for each in held]) % slots, minlength=slots)

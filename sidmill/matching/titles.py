@@ -1,0 +1,109 @@
+"""Turn a title into terms: words, model numbers, numbers and quantities."""
+
+import html
+import unicodedata
+from enum import IntEnum
+from typing import NamedTuple
+
+import regex
+
+from sidmill.matching.units import MARK, mark_quantities
+from sidmill.matching.variants import split_variant
+
+MAX_TITLE_CHARS = 400
+MAX_DESCRIPTION_CHARS = 300
+
+_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
+_SPACED = rf"[[\p{{L}}\p{{M}}\d]--[{_UNSPACED}]]"
+_TOKEN = regex.compile(rf"(?V1)([\d.]+{MARK}[a-z]+)|({_SPACED}+(?:[-./]{_SPACED}+)*\+?)|([{_UNSPACED}]+)")
+_ACCENT = regex.compile("[\u0300-\u036f]")
+_TAG = regex.compile(r"<[^<>]*>")
+_NOT_ALPHANUMERIC = regex.compile(r"[^\p{L}\p{M}\d]+")
+_DIGIT = regex.compile(r"\d")
+_DECIMAL = regex.compile(r"\d+\.\d+")
+_RUN = regex.compile(r"\d+|\D+")
+_SIGNS = str.maketrans({"™": " ", "®": " ", "”": '"', "″": '"', "’": "'", "×": "x", MARK: " "})
+
+
+class Kind(IntEnum):
+    WORD = 0
+    MODEL = 1
+    NUMBER = 2
+    QUANTITY = 3
+
+
+class Title(NamedTuple):
+    """A title without its sizes and colours, which are in `variant`."""
+
+    terms: str
+    """Distinct terms in their order, separated by spaces."""
+    letters: str
+    """Letters and digits alone, in which "KX-TG 9332" and "kxtg9332" look alike."""
+    variant: str
+
+
+def read_title(title: str) -> Title:
+    text, variant = split_variant(fold(title[:MAX_TITLE_CHARS]))
+    return Title(" ".join(_terms(text)), _NOT_ALPHANUMERIC.sub("", text), " ".join(variant))
+
+
+def letters_of(text: str | None) -> str:
+    """The letters and digits at the start of a description, a brand or a part number."""
+    if not text:
+        return ""
+    plain = _TAG.sub(" ", text[: 4 * MAX_DESCRIPTION_CHARS])[:MAX_DESCRIPTION_CHARS]
+    return _NOT_ALPHANUMERIC.sub("", fold(plain))
+
+
+def fold(text: str) -> str:
+    """Lower case, with no accents, HTML entities or full-width forms."""
+    text = html.unescape(text).translate(_SIGNS)
+    if not text.isascii():
+        text = unicodedata.normalize("NFC", _ACCENT.sub("", unicodedata.normalize("NFKD", text)))
+    return " ".join(text.casefold().replace("\\", "").split())
+
+
+def kind_of(term: str) -> Kind:
+    if MARK in term:
+        return Kind.QUANTITY
+    if not _DIGIT.search(term):
+        return Kind.WORD
+    is_short_number = term.isdecimal() and len(term) < 5
+    return Kind.NUMBER if is_short_number or _DECIMAL.fullmatch(term) else Kind.MODEL
+
+
+def pieces_of(term: str) -> list[str]:
+    """The term and the parts that another seller might write alone: "kd75x" has kd, 75 and x."""
+    kind = kind_of(term)
+    if kind is Kind.QUANTITY:
+        return [term, term.partition(MARK)[0]]
+    return [term, *_RUN.findall(term)] if kind is Kind.MODEL else [term]
+
+
+def _terms(text: str) -> dict[str, None]:
+    terms: list[str] = []
+    marked = mark_quantities(text) if _DIGIT.search(text) else text
+    for quantity, token, unspaced in _TOKEN.findall(marked):
+        if unspaced:
+            terms += [unspaced[at : at + 2] for at in range(max(1, len(unspaced) - 1))]
+        elif quantity or token.isalnum():
+            terms.append(quantity or token)
+        else:
+            terms += _split_compound(token)
+    return dict.fromkeys(terms)
+
+
+def _split_compound(token: str) -> list[str]:
+    """Join the parts of a model number ("dcm-390"), and part other compounds ("tv/dvd")."""
+    if token.endswith("+"):
+        return [*_split_compound(token[:-1]), "plus"]
+    terms: list[str] = []
+    for part in token.split("/"):
+        chunks = _NOT_ALPHANUMERIC.split(part)
+        if _DECIMAL.fullmatch(part):
+            terms.append(part.rstrip("0").rstrip(".") or "0")
+        elif _DIGIT.search(part) and not any(c.isalpha() and len(c) > 4 for c in chunks):
+            terms.append("".join(chunks))
+        else:
+            terms += chunks
+    return [term for term in terms if term]
