@@ -12,7 +12,8 @@ def over_batches(function: Callable[..., pa.Array], return_type: str) -> Callabl
     def apply(*arrays: pa.Array) -> pa.Array:
         return function(*arrays)
 
-    return F.arrow_udf(apply, return_type)
+    # pyspark's stubs lack the form that infers the kind from these annotations.
+    return F.arrow_udf(apply, return_type)  # type: ignore[call-overload]
 
 
 def over_values(function: Callable[..., Any], return_type: str) -> Callable[..., Column]:

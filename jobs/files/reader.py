@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial, reduce
+from urllib.parse import unquote
 
 from py4j.protocol import Py4JJavaError
 from pyspark.errors import AnalysisException, PySparkException
@@ -91,7 +92,7 @@ def _table_cells(spark: SparkSession, source: Source, parts: Sequence[Part]) -> 
         if source.format is Format.DELTA:
             table = spark.read.format("delta").load(source.path)
         else:
-            table = spark.read.parquet(literal_path(source.path), mergeSchema=True)
+            table = _with_partitions_as_written(spark.read.parquet(literal_path(source.path), mergeSchema=True), file)
         columns = table.schema.fields
     except (AnalysisException, Py4JJavaError) as error:
         raise _damaged(file, first_line_of(error)) from None
@@ -107,6 +108,21 @@ def _table_cells(spark: SparkSession, source: Source, parts: Sequence[Part]) -> 
         F.lit(None).cast("array<string>").alias("realigned"),
         F.lit(True).alias("is_typed"),
     )
+
+
+def _with_partitions_as_written(table: DataFrame, root: str) -> DataFrame:
+    """Spark reads the folder seller=007 as 7, and garbles the letters that pyarrow escaped in a folder's name."""
+
+    first_file = shown_path(unquote(min(table.inputFiles(), default=""))).removeprefix(root)
+
+    def unescaped(text: Column) -> Column:
+        return F.url_decode(F.replace(text, F.lit("+"), F.lit("%2B")))
+
+    for name in table.columns:
+        if f"/{name}=" in first_file:
+            folder = F.regexp_extract(unescaped(F.col("_metadata.file_path")), rf".*/\Q{name}\E=([^/]*)/", 1)
+            table = table.withColumn(name, F.nullif(unescaped(folder), F.lit("__HIVE_DEFAULT_PARTITION__")))
+    return table
 
 
 def _as_text(column: T.StructField) -> Column:

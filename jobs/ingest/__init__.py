@@ -48,7 +48,7 @@ def ingest(
     with ExitStack() as open_files:
 
         def read(path: Location, parts: list[Part]) -> DataFrame:
-            log.info("ingest: reading %s", path)
+            log.info("ingest: reading %s", shown_path(str(path)))
             return open_files.enter_context(read_rows(spark, str(path), parts, settings.encoding))
 
         def publish(

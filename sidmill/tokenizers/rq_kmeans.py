@@ -42,7 +42,7 @@ def kmeans(points: np.ndarray, count: int, seed: int) -> np.ndarray:
             max_points_per_centroid=len(points),
         )
         model.train(points)
-        points = model.centroids
+        points = np.asarray(model.centroids)
     return np.unique(points, axis=0)
 
 
