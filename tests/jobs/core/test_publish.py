@@ -1,0 +1,193 @@
+import json
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+from pyspark.sql import functions as F
+
+from jobs.core.changes import Insert, Merge, Replace
+from jobs.core.frames import from_rows
+from jobs.core.gate import validate
+from jobs.core.job import Job
+from jobs.core.warehouse import Warehouse
+from schemas.logs import QUALITY_RESULTS, RUNS
+from schemas.table import Check, Column, Table, Unique
+from sidmill.errors import GateError, InputError
+from tests.support import files_under, put, stored
+
+SEATS = Table(
+    name="seats",
+    description="",
+    made_by="seat the guests",
+    columns=[Column("room", "string", ""), Column("seat", "int", ""), Column("guest", "string", "", required=True)],
+    key=["room", "seat"],
+    checks=[Check("seat_is_positive", "seat > 0")],
+    unique=[Unique("one_room_per_guest", ["guest"], where="guest <> 'nobody'", owner="room")],
+)
+NOTES = Table(name="notes", description="", made_by="", columns=[Column("note", "string", "")])
+JOB = Job(name="seating", writes=[NOTES, SEATS])
+
+
+def seats(spark, *rows):
+    return from_rows(spark, SEATS, [dict(zip(SEATS.column_names, row, strict=True)) for row in rows])
+
+
+def seated(spark, options):
+    return [tuple(row.values()) for row in stored(spark, options, SEATS)]
+
+
+def publish(spark, options, *changes):
+    return JOB.run(spark, options, lambda run: {"rows": run.publish(*changes)[-1]}, always=True)
+
+
+def test_each_kind_of_change_touches_only_its_rows(spark, options):
+    odd_room = "it's \\ here"
+
+    def in_chunks(run):
+        run.publish(Replace(SEATS, seats(spark, ("a", 1, "Al"), ("a", 2, "Bo"), (odd_room, 1, "Cy"))))
+        run.publish(Insert(SEATS, seats(spark, ("a", 3, "Di"))))
+        run.publish(Replace(SEATS, seats(spark, (odd_room, 2, "Cy")), {"room": odd_room}))
+        run.publish(Merge(SEATS, seats(spark, ("a", 1, "Ed"), ("b", 1, "Bo")), seats(spark, ("a", 2, ""))))
+        version = run.version(SEATS)
+        run.publish(Merge(SEATS, seats(spark)))
+        assert run.version(SEATS) == version
+        return {}
+
+    JOB.run(spark, options(), in_chunks)
+    assert seated(spark, options()) == [("a", 1, "Ed"), ("a", 3, "Di"), ("b", 1, "Bo"), (odd_room, 2, "Cy")]
+    assert not list(Path(options().warehouse, "_scratch").iterdir())
+
+
+@pytest.mark.parametrize(
+    ("kind", "rows", "check"),
+    [
+        (Replace, [("a", 0, "Al")], "seat_is_positive"),
+        (Replace, [], "has_rows"),
+        (Merge, [("a", 5, None)], "has_guest"),
+        (Merge, [("a", 5, "Bo"), ("a", 5, "Cy")], "key_is_unique"),
+        (Insert, [("a", 1, "Bo")], "key_is_unique"),
+        (Merge, [("b", 1, "Al")], "one_room_per_guest"),
+    ],
+)
+def test_a_failed_gate_commits_no_table_and_is_recorded(spark, options, kind, rows, check):
+    put(spark, options(), SEATS, [{"room": "a", "seat": 1, "guest": "Al"}])
+    warehouse = Warehouse(spark, options().warehouse)
+    before = warehouse.version(SEATS)
+    with pytest.raises(GateError, match=f"seats failed the check {check}"):
+        publish(
+            spark,
+            options(),
+            Replace(NOTES, from_rows(spark, NOTES, [{"note": "fine"}])),
+            kind(SEATS, seats(spark, *rows)),
+        )
+
+    assert (warehouse.version(SEATS), warehouse.version(NOTES)) == (before, None)
+    (failed,) = [row for row in stored(spark, options(), QUALITY_RESULTS) if not row["passed"]]
+    assert (failed["check_name"], failed["rows_failed"], len(failed["examples"])) == (check, len(rows), len(rows))
+    assert [run["status"] for run in stored(spark, options(), RUNS)] == ["refused"]
+
+
+def test_tolerance_and_severity_decide_what_refuses(spark):
+    checks = [
+        Check("within", "id >= 5", tolerance=0.05),
+        Check("beyond", "id >= 6", tolerance=0.05),
+        Check("mild", "id >= 50", severity="warning"),
+    ]
+    results = validate("t", spark.range(100), checks, may_be_empty=False)[1:]
+    assert [(r.passed, r.refuses, r.rows_failed) for r in results] == [
+        (True, False, 5),
+        (False, True, 6),
+        (False, False, 50),
+    ]
+
+
+def test_a_check_that_crashes_does_not_pass(spark):
+    with pytest.raises(RuntimeError, match="could not be run"):
+        validate("t", spark.range(3), [Check("crashes", "1 / (id - 1) > 0")], may_be_empty=False)
+
+
+def test_the_rows_that_were_checked_are_the_rows_that_are_committed(spark, options):
+    calls = spark.sparkContext.accumulator(0)
+
+    def counted(batches):
+        for batch in batches:
+            calls.add(batch.num_rows)
+            yield batch
+
+    put(spark, options(), SEATS, [{"room": "a", "seat": 1, "guest": "Al"}])
+    publish(spark, options(), Merge(SEATS, seats(spark, ("a", 1, "Bo"), ("a", 2, "Cy")).mapInArrow(counted, SEATS.ddl)))
+    assert calls.value == 2
+
+
+def test_a_job_runs_again_only_for_a_change_and_never_backwards(spark, options):
+    job = Job(name="noting", reads=[SEATS], writes=[NOTES], sections=["sids"])
+
+    def status(*arguments):
+        def note_guests(run):
+            # A commit after the job started is not seen.
+            if arguments == (2,):
+                put(spark, options(), SEATS, [{"room": "a", "seat": 1, "guest": "Bo"}])
+            return {"rows": run.publish(Replace(NOTES, run.read(SEATS).select(F.col("guest").alias("note"))))[0]}
+
+        return job.run(spark, options(*arguments), note_guests).status
+
+    with pytest.raises(InputError, match=r"no seats yet\. Run `seat the guests` first"):
+        status(2)
+    assert not Path(options().warehouse).exists()
+
+    put(spark, options(), SEATS, [{"room": "a", "seat": 1, "guest": "Al"}])
+    assert status(2) == "done"
+    assert stored(spark, options(), NOTES) == [{"note": "Al"}]
+    before = files_under(Path(options().warehouse, "notes"))
+    assert status(1) == "outdated"
+    assert files_under(Path(options().warehouse, "notes")) == before
+    assert [status(3), status(4), status(4, "embed.batch_size=1"), status(4, "sids.max_growth=3")] == [
+        "done",
+        "skipped",
+        "skipped",
+        "done",
+    ]
+    last = max(stored(spark, options(), RUNS), key=lambda run: run["finished_at"])
+    assert [json.loads(last[name]) for name in ("inputs", "outputs", "counts")] == [
+        {"seats": 1},
+        {"notes": 2},
+        {"rows": 1},
+    ]
+
+
+def test_a_run_that_died_after_its_commit_still_holds_time_forward(spark, options):
+    def dies(run):
+        run.publish(Replace(SEATS, seats(spark, ("a", 1, "Al"))))
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        JOB.run(spark, options(5), dies)
+    assert publish(spark, options(4), Replace(SEATS, seats(spark, ("a", 1, "Bo")))).status == "outdated"
+
+
+def test_two_writers_take_turns(spark, options):
+    def take_next_seat(run):
+        run.publish(Insert(SEATS, seats(spark, ("a", run.read(SEATS).count() + 1, "nobody"))))
+        return {}
+
+    with ThreadPoolExecutor(2) as threads:
+        list(threads.map(lambda _: JOB.run(spark, options(), take_next_seat, always=True), range(2)))
+    assert seated(spark, options()) == [("a", 1, "nobody"), ("a", 2, "nobody")]
+    assert len(stored(spark, options(), RUNS)) == 2
+
+
+def test_versions_are_found_past_a_checkpoint(spark, options):
+    put(spark, options(), NOTES, [{"note": "first"}])
+    spark.sql(f"ALTER TABLE delta.`{options().warehouse}/notes` SET TBLPROPERTIES (delta.checkpointInterval = 2)")
+    for note in ("second", "third"):
+        put(spark, options(), NOTES, [{"note": note}])
+    log = Path(options().warehouse, "notes", "_delta_log")
+    assert (log / "_last_checkpoint").exists()
+    (log / f"{0:020d}.json").unlink()
+    assert Warehouse(spark, options().warehouse).version(NOTES).number == 3
+
+
+def test_a_warehouse_from_a_newer_release_is_refused(spark, tmp_path):
+    (tmp_path / "_sidmill.json").write_text('{"format_version": 99}')
+    with pytest.raises(InputError, match="newer release"):
+        Warehouse(spark, str(tmp_path))

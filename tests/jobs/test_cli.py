@@ -1,0 +1,103 @@
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pyarrow.parquet as pq
+import pytest
+
+from jobs.cli import main
+from schemas.inputs import ITEMS
+from tests.support import ENCODER, item, put
+
+BIN = Path(sys.executable).parent
+
+
+@pytest.fixture
+def sidmill(spark, tmp_path, monkeypatch, capsys):
+    """Runs a command in an empty folder, on the tests' own Spark. Gives its exit code, output and errors."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("jobs.core.session.start_spark", lambda _: spark)
+
+    def call(command):
+        with pytest.raises(SystemExit) as stopped:
+            main(command.format(here=tmp_path).split())
+        return stopped.value.code, *capsys.readouterr()
+
+    return call
+
+
+def test_three_items_go_all_the_way(sidmill, tmp_path):
+    (tmp_path / "tiny.csv").write_text("item_id,title\n1,Electric kettle\n2,Garden hose\n3,Office chair\n")
+    code, out, _ = sidmill(f"run --catalog {{here}}/tiny.csv --set embed.model={ENCODER}")
+    assert code == 0
+    assert "3 kept" in out and "no cluster has two offers" in out and "sidmill export item_sids" in out
+
+    code, out, _ = sidmill("diagnostics --json")
+    assert (code, json.loads(out)["distinct_ids"]) == (0, 3)
+
+    code, out, err = sidmill("sids --at 2020-01-01")
+    assert (code, out) == (0, "") and "is older than" in err
+
+    (tmp_path / "tiny.csv").write_text("item_id,title\n1,Electric kettle\n")
+    code, _, err = sidmill("ingest --catalog {here}/tiny.csv")
+    assert code == 3 and "--allow-deletions" in err
+
+
+@pytest.mark.parametrize(
+    ("command", "advice"),
+    [
+        ("run --catalog nowhere.csv", "No file or folder at nowhere.csv"),
+        ("run", "sidmill ingest --catalog FILE"),
+        ("run --catalog a.csv --set embed.model=no/such/model", "Set embed.model"),
+        ("ingest", "Give --catalog FILE"),
+        ("ingest --catalog a.csv --source a:b", "--source takes"),
+        ("sids", "sidmill ingest --catalog FILE"),
+        ("diagnostics", "Run `sidmill sids` first"),
+        ("sids --set sids.max_grwth=3", "Did you mean sids.max_growth?"),
+        ("sids --at yesterday", "ISO 8601"),
+        ("sids --config nowhere.yaml", "No settings file"),
+        ("export item_sid --to a.csv", "Did you mean item_sids?"),
+    ],
+)
+def test_bad_usage_gets_one_line_and_writes_nothing(sidmill, tmp_path, command, advice):
+    code, out, err = sidmill(command)
+    (message,) = [line for line in err.splitlines() if "reading" not in line]
+    assert (code, out) == (2, "")
+    assert message.startswith("Error: ") and advice in message
+    assert not list(tmp_path.iterdir())
+
+
+def test_the_demo_keeps_out_of_a_real_warehouse(sidmill, spark, options):
+    put(spark, options(), ITEMS, [item("1", "Pan")])
+    code, _, err = sidmill("demo --warehouse warehouse")
+    assert code == 2 and "holds a real catalog" in err
+
+
+def test_help_needs_no_spark_or_torch():
+    check = "import sys, jobs.cli; sys.exit(bool({'pyspark', 'torch'} & set(sys.modules)))"
+    assert subprocess.run([sys.executable, "-c", check], check=False).returncode == 0
+
+
+def test_the_command_reads_relative_paths_quietly_beside_a_jobs_folder_of_the_users(tmp_path):
+    for package in ("jobs", "udfs"):
+        (tmp_path / package).mkdir()
+        (tmp_path / package / "__init__.py").write_text("raise ImportError")
+    (tmp_path / "a.csv").write_text("item_id,title\n\n")
+    done = subprocess.run(
+        [BIN / "sidmill", "ingest", "--catalog", "a.csv"], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert (done.returncode, done.stdout) == (2, "")
+    assert done.stderr.splitlines()[1:] == ["Error: a.csv has no rows. Give a file with a header and at least one row."]
+
+
+def test_spark_submit_keeps_its_master_and_settings(spark, options, tmp_path):
+    put(spark, options(), ITEMS, [item("1", "Pan")])
+    submit = [BIN / "spark-submit", "--master", "local[1]", "--conf", "spark.sql.parquet.compression.codec=gzip"]
+    job = [Path(__file__).parents[2] / "jobs" / "submit.py", "export", "items", "--to", "items.parquet"]
+    ours = ["--set", "spark.master=nowhere", "--set", "spark.sql.parquet.compression.codec=zstd"]
+    environment = os.environ | {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}"}
+    done = subprocess.run([*submit, *job, *ours], cwd=tmp_path, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert pq.read_metadata(tmp_path / "items.parquet").row_group(0).column(0).compression == "GZIP"

@@ -1,0 +1,111 @@
+import random
+
+import numpy as np
+import pytest
+
+from conf.settings import Settings
+from jobs.core.frames import to_rows
+from jobs.core.options import RunOptions
+from jobs.core.warehouse import Warehouse
+from jobs.embed import chosen_encoder, with_content
+from jobs.export import current_rows
+from jobs.registry import Registry
+from jobs.sids import sids
+from jobs.tokenizer import tokenizer
+from schemas.inputs import ITEMS
+from schemas.semantic_ids import ITEM_EMBEDDINGS, ITEM_SIDS
+from sidmill.errors import GateError, InputError
+from tests.support import day, item, put, stored
+
+# Four buckets, so that nearly every item collides.
+CROWDED = ("tokenizer.kind=rq-kmeans", "tokenizer.levels=2", "tokenizer.codewords=2")
+TITLES = ["garden hose reel", "leather office chair", "espresso coffee machine", "mountain bike helmet"]
+
+
+def stock(spark, options, titles):
+    """Make these the catalog, each text with a vector drawn from its hash."""
+    put(spark, options, ITEMS, [item(item_id, title) for item_id, title in titles.items()])
+    warehouse = Warehouse(spark, options.warehouse)
+    spec = chosen_encoder(options.settings.embed, Registry.read(warehouse))
+    hashes = {row["content_hash"] for row in to_rows(with_content(warehouse.read(ITEMS), spec))}
+    vectors = {content: np.random.default_rng(int(content, 16)).normal(size=4) / 4 for content in hashes}
+    rows = [
+        {"model": spec.id, "content_hash": content, "embedding": list(vector)} for content, vector in vectors.items()
+    ]
+    put(spark, options, ITEM_EMBEDDINGS, rows)
+
+
+def exported(spark, options):
+    return {row["item_id"]: row["sid"] for row in to_rows(current_rows(spark, options, "item_sids"))}
+
+
+def test_sids_last_through_random_edits_deletions_and_returns(spark, options):
+    rng = random.Random(0)
+    ever_held, days = {}, {}
+    for on_day in range(1, 5):
+        products = {f"i{n}": rng.choice(TITLES[n % 3 :][:2]) for n in range(60 + 30 * on_day) if rng.random() < 0.8}
+        stock(spark, options(), {item_id: title + rng.choice(["", "", " new"]) for item_id, title in products.items()})
+        tokenizer(spark, options(on_day, *CROWDED))
+        sids(spark, options(on_day))
+
+        live = days[on_day] = exported(spark, options(on_day))
+        assert live.keys() == products.keys()
+        for item_id, product in products.items():
+            assert ever_held.setdefault((item_id, product), live[item_id]) == live[item_id]
+        assert len(set(ever_held.values())) == len(ever_held)
+
+    assert exported(spark, options(2)) == days[2]
+    assert exported(spark, options(0)) == {}
+    history = stored(spark, options(), ITEM_SIDS)
+    assert len(history) > len(ever_held), "some SID should have been restored"
+    assert sum(row["retired_at"] is None for row in history) == len(days[4])
+
+
+def test_an_item_that_leaves_and_returns_at_one_time_keeps_one_row(spark, options):
+    for titles in ({"a": "Pan", "b": "Pot"}, {"a": "Pan"}, {"a": "Pan", "b": "Pot"}):
+        stock(spark, options(), titles)
+        tokenizer(spark, options(1, *CROWDED))
+        sids(spark, options())
+    rows = stored(spark, options(), ITEM_SIDS)
+    assert sorted((row["item_id"], row["assigned_at"], row["retired_at"]) for row in rows) == [
+        ("a", day(1), None),
+        ("b", day(1), None),
+    ]
+
+
+def test_a_trial_does_not_fix_the_codes_of_a_real_catalog(spark, options):
+    stock(spark, options(), {str(n): f"thing {n}" for n in range(3)})
+    trial = tokenizer(spark, options(1, "tokenizer.kind=rq-kmeans")).counts["active"]
+    sids(spark, options())
+    trial_sids = exported(spark, options())
+    assert len(set(trial_sids.values())) == 3
+
+    put(spark, options(), ITEMS, [item(str(n), f"thing {n}") for n in range(29)])
+    with pytest.raises(InputError, match=r"no embedding.*sidmill embed"):
+        sids(spark, options(2))
+    stock(spark, options(), {str(n): f"thing {n}" for n in range(30)})
+    assert tokenizer(spark, options(2)).counts == {"active": trial}
+    with pytest.raises(GateError, match="sidmill tokenizer --retrain --promote newest"):
+        sids(spark, options(2))
+
+    # With no settings given, the encoder is the one that the warehouse already uses.
+    plain = RunOptions(options().warehouse, day(2), Settings(tokenizer={"kind": "rq-kmeans"}))
+    assert tokenizer(spark, plain, retrain=True, promote="newest").counts["active"] != trial
+    assert sids(spark, plain).counts["assigned"] == 30
+    assert exported(spark, options(1)) == trial_sids
+
+
+def test_a_candidate_gets_sids_beside_the_active_one_until_it_is_promoted(spark, options):
+    stock(spark, options(), {str(n): f"thing {n}" for n in range(12)})
+    first = tokenizer(spark, options(1, *CROWDED)).counts["active"]
+    second = tokenizer(spark, options(1, *CROWDED, "tokenizer.levels=3"), retrain=True).counts["candidate"]
+    sids(spark, options())
+    assert sorted(row["tokenizer_version"] for row in stored(spark, options(), ITEM_SIDS)) == sorted(
+        [first, second] * 12
+    )
+
+    with pytest.raises(InputError, match=f"no tokenizer nope.*{first}"):
+        tokenizer(spark, options(), promote="nope")
+    for version, has_third_level in ((second, True), (first, False)):
+        assert tokenizer(spark, options(), promote=version).counts == {"active": version}
+        assert {"<c-" in sid for sid in exported(spark, options()).values()} == {has_third_level}
