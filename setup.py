@@ -13,7 +13,7 @@ setup(
     license="Apache-2.0",
     python_requires=">=3.11",
     packages=find_packages(include=[*PACKAGES, *(f"{name}.*" for name in PACKAGES)]),
-    package_data={"": ["*.sql", "*.xml", "profiles/*.yaml"]},
+    package_data={"": ["*.json", "*.sql", "*.xml", "profiles/*.yaml"]},
     install_requires=[
         "delta-spark>=4.4.1,<4.5",
         "faiss-cpu>=1.9",
@@ -35,7 +35,7 @@ setup(
         "typer>=0.20",
     ],
     extras_require={
-        "dev": ["hypothesis", "import-linter", "mypy", "pytest", "ruff", "types-PyYAML"],
+        "dev": ["hypothesis", "import-linter", "mypy", "py-rattler", "pytest", "ruff", "types-PyYAML"],
     },
     entry_points={"console_scripts": ["sidmill = jobs.cli:main"]},
 )

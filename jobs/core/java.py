@@ -16,13 +16,13 @@ from sidmill.errors import InputError
 
 HERE = Path(__file__).parent
 # Where `make` puts a runtime on a machine that has none.
-OWN_JAVA_HOME = Path(sys.prefix) / "java" / "lib" / "jvm"
+OWN_JAVA_PREFIX = Path(sys.prefix) / "java"
 
 
 def use_java() -> str:
     """The `java` command that Spark will start, after pointing it at the environment's own, if there is one."""
-    if OWN_JAVA_HOME.is_dir():
-        os.environ["JAVA_HOME"] = str(OWN_JAVA_HOME)
+    if (own := OWN_JAVA_PREFIX / "lib" / "jvm").is_dir():
+        os.environ["JAVA_HOME"] = str(own)
     home = os.environ.get("JAVA_HOME")
     java = shutil.which("java", path=Path(home) / "bin" if home else None)
     if java is None:
