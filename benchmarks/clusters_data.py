@@ -1,21 +1,41 @@
 """The labelled catalogs that the clusters benchmarks read, and their score."""
 
+import csv
 import gzip
 import json
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from schemas.inputs import ITEMS
 
 SETS = ("abt-buy", "amazon-google", "walmart-amazon", "pricerunner", "wdc-products")
+WITH_PART_NUMBERS = "walmart-amazon+mpn"
 
 
 def read_set(data: Path, name: str) -> pd.DataFrame:
     """The columns of `items`, and the true `product_id`."""
+    if name == WITH_PART_NUMBERS:
+        return _with_part_numbers(data / "walmart-amazon", read_set(data, "walmart-amazon"))
     offers, truth = (pd.read_csv(data / name / f"DERIVED_{part}.csv.gz", dtype=str) for part in ("offers", "truth"))
     return as_items(offers.merge(truth, on="item_id"))
+
+
+def _with_part_numbers(folder: Path, items: pd.DataFrame) -> pd.DataFrame:
+    """The published files have a column `modelno` that the derived offers lack. Their ids are hashed."""
+
+    def identity(offers: pd.DataFrame) -> pd.Series:
+        price = pd.to_numeric(offers["price"], errors="coerce").replace(0, np.nan).astype(str)
+        return offers["seller_id"] + offers["title"].str.replace(r"[^A-Za-z0-9]", "", regex=True) + price
+
+    published = pd.concat(
+        pd.read_csv(folder / f"{shop}.csv.gz", dtype=str, encoding="latin-1").assign(seller_id=shop)
+        for shop in ("amazon", "walmart")
+    )
+    numbers = published.set_index(identity(published))["modelno"]
+    return as_items(items.assign(mpn=identity(items).map(numbers[~numbers.index.duplicated(keep=False)])))
 
 
 def read_wdc_training(data: Path) -> pd.DataFrame:
@@ -29,6 +49,15 @@ def read_wdc_training(data: Path) -> pd.DataFrame:
                     ids = {"item_id": str(pair[f"id_{side}"]), "product_id": str(pair[f"cluster_id_{side}"])}
                     offers[ids["item_id"]] = fields | ids
     return as_items(pd.DataFrame(offers.values()))
+
+
+def read_barcodes(data: Path, files: slice = slice(None)) -> pd.DataFrame:
+    """Titles and brands. The barcode is held back as the `product_id`, and few occur twice."""
+    paths = sorted((data / "barcodes").glob("*.csv.gz"))[files]
+    rows = pd.concat(pd.read_csv(path, sep="\t", dtype=str, quoting=csv.QUOTE_NONE, na_filter=False) for path in paths)
+    return as_items(
+        rows.rename(columns={"ID": "item_id", "Name": "title", "BrandName": "brand", "UPCEAN": "product_id"})
+    )
 
 
 def as_items(offers: pd.DataFrame) -> pd.DataFrame:

@@ -13,7 +13,7 @@ import pandas as pd
 import pyarrow as pa
 
 import sidmill.matching
-from benchmarks.clusters_data import SETS, as_items, pairwise_score, read_set, read_wdc_training
+from benchmarks.clusters_data import SETS, as_items, pairwise_score, read_barcodes, read_set, read_wdc_training
 from conf.clusters import ClustersSettings
 from sidmill.matching.arrays import Array
 from sidmill.matching.candidates import block_keys, nearest_in_blocks
@@ -22,6 +22,7 @@ from sidmill.matching.linkage import cluster_offers
 from sidmill.matching.offers import read_offers
 from sidmill.matching.partition import Offer
 from sidmill.matching.scoring import Model, compared, scores
+from sidmill.matching.survey import Survey, surveyed
 from sidmill.matching.terms import TermCounts, count_terms
 from sidmill.matching.weights import BIAS, Measures, Weights, fit_logistic, log_odds
 
@@ -38,42 +39,43 @@ class Catalog:
         self.name, self.seller_rule, self.importance = name, seller_rule, importance
         self.products = dict(zip(items["item_id"], items["product_id"], strict=True))
         offers = read_offers(pa.Table.from_pandas(items)).to_pandas()
-        same_listing = [offers["title_key"]]
-        if seller_rule:
-            repeat = offers.groupby(["title_key", "variant", "seller"]).cumcount().fillna(0)
-            same_listing += [offers["variant"], repeat]
+        offers["repeat"] = offers.groupby(["title_key", "variant", "seller"]).cumcount().fillna(0)
+        same_listing = ["title_key", "variant", "repeat"] if seller_rule else ["title_key"]
         offers["listing_id"] = offers.groupby(same_listing).ngroup()
         offers["seller_number"] = pd.factorize(offers["seller"])[0] + 1
         self.offers = [Offer(**row) for row in offers.filter(Offer._fields).to_dict("records")]
 
         listings = offers.drop_duplicates("listing_id").set_index("listing_id").sort_index()
         listings["sellers"] = offers.groupby("listing_id")["seller_number"].agg(lambda each: sorted(set(each) - {0}))
+        listings["offer_count"] = offers.groupby("listing_id").size()
+        listings["repeats"] = (offers["repeat"] > 0).groupby(offers["listing_id"]).sum()
         listings = listings.assign(is_new=True, variant=listings["variant"] if seller_rule else "")
         self.listings = pa.Table.from_pandas(listings.reset_index())
         self.counts = TermCounts(count_terms(self.listings, TermCounts.slots_for(len(listings))), len(listings))
-        self.has_sellers = offers["seller"].nunique() > 1
         blocks = block_keys(self.listings, self.counts, is_increment=False)
         a, b, _ = nearest_in_blocks(self.listings, *blocks, self.counts, DEFAULTS.candidates)
-        unweighted = self.model(Weights({BIAS: 0.0}, {}))
+        unweighted = Model(self.counts, Weights({BIAS: 0.0}, {}))
         self.pairs, self.evidence = compared(pa.table({"listing_id": a, "other_id": b}), self.listings, unweighted)
         product = listings["item_id"].map(self.products).to_numpy()
         self.is_match = product[a] == product[b]
 
-    def model(self, weights: Weights) -> Model:
-        return Model(self.counts, weights, self.has_sellers)
-
-    def alike(self, weights: dict[str, float]) -> tuple[pa.Table, Array]:
-        """The pairs above the floor of likeness, and which of them match."""
+    def alike(self, weights: dict[str, float]) -> tuple[pa.Table, Array, Survey]:
+        """The pairs above the floor of likeness, which of them match, and what they say of the catalog."""
         likeness = log_odds(weights, self.evidence).round(3)
         pairs = self.pairs.drop_columns("likeness").append_column("likeness", [likeness])
-        return pairs.filter(likeness > FLOOR), self.is_match[likeness > FLOOR]
+        return (
+            pairs.filter(likeness > FLOOR),
+            self.is_match[likeness > FLOOR],
+            surveyed(self.listings, pairs, one_offer_per_seller=self.seller_rule),
+        )
 
     def score(self, weights: Weights, threshold: float = DEFAULTS.threshold) -> tuple[float, float, float]:
-        pairs, _ = self.alike(weights.evidence)
+        pairs, _, survey = self.alike(weights.evidence)
+        model = Model(self.counts, weights, survey)
         ends = pairs["listing_id"].to_pylist(), pairs["other_id"].to_pylist()
-        scored = zip(*ends, scores(pairs, pairs, self.model(weights)).tolist(), strict=True)
+        scored = zip(*ends, scores(pairs, pairs, model).tolist(), strict=True)
         clustered = cluster_offers(
-            self.offers, scored, self.model(weights), threshold=threshold, one_offer_per_seller=self.seller_rule
+            self.offers, scored, model, threshold=threshold, one_offer_per_seller=self.seller_rule
         )
         return pairwise_score({offer.item_id: lowest for offer, lowest, _ in clustered}, self.products)
 
@@ -88,12 +90,19 @@ def catalogs(data: Path) -> Iterator[Catalog]:
     offers = read_set(data, "pricerunner").assign(seller_id=None)
     yield Catalog("pricerunner without sellers", offers)
     yield Catalog("pricerunner thinned", offers.sample(frac=0.25, random_state=0))
-    for category in ("Mobile Phones", "CPUs"):
-        yield Catalog(f"pricerunner {category}", offers[offers["category"] == category], importance=0.5)
+    # Phones stand for catalogs with a small vocabulary, where no shared term is rare.
+    for category, importance in (("Mobile Phones", 2), ("CPUs", 0.5)):
+        yield Catalog(f"pricerunner {category}", offers[offers["category"] == category], importance=importance)
     yield Catalog("abt-buy thinned", read_set(data, "abt-buy").assign(seller_id=None).sample(frac=0.6, random_state=0))
     training = read_wdc_training(data)
     yield Catalog("wdc-products training", training)
     yield Catalog("wdc-products repeated", with_repeats(training, random.Random(0)))
+    yield Catalog("barcodes", distinct_products(read_barcodes(data, slice(0, None, 20))), importance=0.05)
+
+
+def distinct_products(barcodes: pd.DataFrame) -> pd.DataFrame:
+    """A catalog full of siblings, with next to no matches. The source marks a title that it has twice with "#2"."""
+    return barcodes[~barcodes["title"].str.contains("#")]
 
 
 def with_repeats(items: pd.DataFrame, rng: random.Random) -> pd.DataFrame:
@@ -116,11 +125,13 @@ def fit(training: Sequence[Catalog]) -> Weights:
     def fitted(samples: list[tuple[Catalog, Measures, Array, Array]], signs: dict[str, int]) -> dict[str, float]:
         rows, answers, importance = [], [], []
         for catalog, measures, is_match, is_usable in samples:
-            kept_share = np.minimum(1, np.where(is_match, 8000 / is_match.sum(), 25_000 / (~is_match).sum()))
+            kept_share = np.minimum(1, np.where(is_match, 8000 / (is_match.sum() + 1), 25_000 / (~is_match).sum()))
             kept = is_usable & (rng.random(len(is_match)) < kept_share)
             rows.append(pd.DataFrame({name: values[kept] for name, values in measures.items()}))
             answers.append(is_match[kept])
-            importance.append(catalog.importance * MATCHES_PER_CATALOG / catalog.is_match.sum() / kept_share[kept])
+            importance.append(
+                catalog.importance * MATCHES_PER_CATALOG / max(catalog.is_match.sum(), 1000) / kept_share[kept]
+            )
         pooled = {name: values.to_numpy() for name, values in pd.concat(rows).items()}
         return fit_logistic(
             pooled, np.concatenate(answers), stiffness=STIFFNESS, signs=signs, importance=np.concatenate(importance)
@@ -136,11 +147,11 @@ def fit(training: Sequence[Catalog]) -> Weights:
     )
     samples = []
     for catalog in training:
-        pairs, is_match = catalog.alike(evidence)
+        pairs, is_match, survey = catalog.alike(evidence)
         samples.append(
             (
                 catalog,
-                context_of(pairs, pairs, use_sellers=True),
+                context_of(pairs, pairs, survey),
                 is_match,
                 across_sellers(pairs) | (not catalog.seller_rule),
             )
@@ -150,9 +161,9 @@ def fit(training: Sequence[Catalog]) -> Weights:
 
 def _sign(measure: str) -> int:
     """Agreement may only raise a score and disagreement only lower it, which holds in any catalog."""
-    if measure.startswith(("both_", "crowd", "sibling")):
+    if measure.startswith("sibling"):
         return 0
-    against = ("missing", "differ", "conflict", "gap", "behind", "rival", "same_seller")
+    against = ("missing", "swap", "added", "differ", "conflict", "gap", "behind", "rival", "same_seller")
     return -1 if any(word in measure for word in against) else 1
 
 

@@ -6,7 +6,7 @@ from conf.section import Section
 class ClustersSettings(Section):
     one_offer_per_seller: bool = False
     """Keep two offers of one seller out of one cluster. Wrong wherever sellers repeat a listing."""
-    threshold: float = Field(0.33, gt=0, le=1)
+    threshold: float = Field(0.3, gt=0, le=1)
     """The mean pair score at which two clusters join. Higher gives fewer wrong merges and more missed ones."""
     candidates: int = Field(16, ge=1, le=200)
     """How many of its nearest titles each listing is compared with."""

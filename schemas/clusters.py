@@ -79,7 +79,9 @@ CLUSTER_MODEL = Table(
         Column("listings", "bigint", "How many the run saw.", required=True),
         Column("term_counts", "binary", "Listings by hashed term: 32-bit integers, compressed.", required=True),
         Column("weights", "string", "Those of the pair score, as JSON.", required=True),
-        Column("sellers_are_evidence", "boolean", "False if sellers repeat listings, or are one.", required=True),
+        Column(
+            "survey", "string", "How common matches are, and whether sellers repeat listings, as JSON.", required=True
+        ),
     ],
     key=["model_id"],
 )

@@ -9,7 +9,7 @@ from pyspark import Broadcast
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from jobs.clusters.model import basis_of, counted_terms, model_from, model_row, taught
+from jobs.clusters.model import basis_of, counted_terms, model_from, model_row, taught, with_survey
 from jobs.clusters.pairs import compared_pairs, nearest_pairs, scored_pairs
 from jobs.core.changes import Change, Merge, Replace
 from jobs.core.frames import from_rows, to_rows
@@ -20,8 +20,6 @@ from sidmill.matching.labels import Label
 from sidmill.matching.scoring import Model
 from sidmill.matching.weights import Weights
 
-# Where more of their offers than this repeat a title of their own, sellers are not telling products apart.
-MAX_REPEATED_SHARE = 0.08
 _CANDIDATE = ["other_id", "likeness", "same_seller", "seller", "other_seller", "score"]
 
 
@@ -58,23 +56,18 @@ def candidate_changes(run: Run, found: Found) -> list[Change]:
 
 def _full_run(run: Run, listings: DataFrame, labels: Sequence[Label], basis: str, shards: int) -> Found:
     settings, broadcast = run.settings.clusters, run.spark.sparkContext.broadcast
-    size, offers, repeats, has_sellers = listings.agg(
-        F.count("*"),
-        F.sum(F.when(F.col("terms") != "", F.size("offers"))),
-        F.sum("repeats"),
-        F.min(F.array_min("sellers")) < F.max(F.array_max("sellers")),
-    ).collect()[0]
+    size = listings.count()
     log.info(f"clusters: a full run on {size:,} listings")
-    is_evidence = settings.one_offer_per_seller or bool(has_sellers and repeats <= MAX_REPEATED_SHARE * (offers or 0))
-    model = Model(counted_terms(listings, size), Weights.default(), is_evidence)
+    model = Model(counted_terms(listings, size), Weights.default())
 
     shared = broadcast(model)
     unmatched = listings.withColumn("is_new", ~F.col("is_given"))
     nearest = run.keep(nearest_pairs(unmatched, shared, settings.candidates, shards, is_increment=False))
+    shared.destroy()
+    model = with_survey(model, listings, nearest, settings.one_offer_per_seller)
     if labels:
-        shared.destroy()
         model = taught(model, labels, listings, nearest)
-        shared = broadcast(model)
+    shared = broadcast(model)
     row = model_row(model, basis, settings)
     pairs_scored = _announced(nearest)
     pairs = run.keep(compared_pairs(nearest, listings, shared, shards))

@@ -17,7 +17,7 @@ from jobs.core.warehouse import Warehouse
 from schemas.clusters import CLUSTER_CANDIDATES, CLUSTER_LABELS, CLUSTER_MODEL, GIVEN_CLUSTERS, PRODUCT_CLUSTERS
 from schemas.inputs import ITEMS
 from sidmill.errors import InputError
-from sidmill.matching.context import FLOOR
+from sidmill.matching.context import FLOOR, context_of
 from sidmill.matching.explanation import comparison, contributions
 from sidmill.matching.partition import Offer, Traits
 from sidmill.matching.scoring import compared, scores
@@ -133,8 +133,9 @@ class _Explainer:
         if likeness <= FLOOR:
             yield f"\nThat is below {FLOOR}, too unlike to be scored."
             return
+        context = context_of(pair, rivals, self.model.survey)
         yield f"\nScore {scores(pair, rivals, self.model)[0]:.2f}, from these log-odds:"
-        yield from (f"  {line}" for line in contributions(self.model.weights.context, self.model.context(pair, rivals)))
+        yield from (f"  {line}" for line in contributions(self.model.weights.context, context))
         yield f"\nTwo clusters join when the mean score of their pairs reaches {self.settings.threshold}."
         if not any({row["listing_id"], row["other_id"]} == set(ids) for row in rivals.to_pylist()):
             yield "This pair had no say in that: neither title is among the other's nearest."

@@ -57,6 +57,7 @@ def grouped(offers: DataFrame, compare_variants: bool) -> DataFrame:
         F.array_sort(F.collect_set(F.when(F.col("seller").isNotNull(), F.xxhash64("seller")))).alias("sellers"),
         F.array_sort(F.collect_list(F.struct(*_OFFER))).alias("offers"),
         F.bool_and(F.col("given").isNotNull()).alias("is_given"),
+        F.count("*").alias("offer_count"),
         F.count_if(F.col("repeat") > 0).alias("repeats"),
     )
     flat = listings.select("*", "first.*").drop("first")

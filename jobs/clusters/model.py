@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from functools import partial
 from importlib.metadata import version
 from typing import Any
@@ -16,7 +16,8 @@ from pyspark.sql import functions as F
 from conf.clusters import ClustersSettings
 from jobs.clusters.listings import PROFILE
 from sidmill.matching.labels import Label
-from sidmill.matching.scoring import Model, learned
+from sidmill.matching.scoring import Model, compared, learned
+from sidmill.matching.survey import SAMPLE_SIZE, Survey, surveyed
 from sidmill.matching.terms import TermCounts
 from sidmill.matching.weights import Weights
 from udfs.matching import COUNTS_DDL, term_counts
@@ -36,7 +37,7 @@ def model_row(model: Model, basis: str, settings: ClustersSettings) -> dict[str,
         "settings": settings.model_dump_json(),
         "listings": model.counts.listings,
         "weights": model.weights.to_json(),
-        "sellers_are_evidence": model.sellers_are_evidence,
+        "survey": json.dumps(asdict(model.survey)),
     }
     counts = model.counts.to_bytes()
     return row | {"term_counts": counts, "model_id": _digest([row, hashlib.sha256(counts).hexdigest()])}
@@ -44,7 +45,7 @@ def model_row(model: Model, basis: str, settings: ClustersSettings) -> dict[str,
 
 def model_from(row: dict[str, Any]) -> Model:
     counts = TermCounts.from_bytes(row["term_counts"], row["listings"])
-    return Model(counts, Weights.from_json(row["weights"]), row["sellers_are_evidence"])
+    return Model(counts, Weights.from_json(row["weights"]), Survey(**json.loads(row["survey"])))
 
 
 def counted_terms(listings: DataFrame, size: int) -> TermCounts:
@@ -53,6 +54,24 @@ def counted_terms(listings: DataFrame, size: int) -> TermCounts:
     used = shares.groupBy("slot").agg(F.sum("listings").alias("listings")).toArrow()
     counts[used["slot"].to_numpy()] = used["listings"].to_numpy()
     return TermCounts(counts, size)
+
+
+def with_survey(model: Model, listings: DataFrame, nearest: DataFrame, one_offer_per_seller: bool) -> Model:
+    """The model with a survey of the listings whose ids, which are hashes, are lowest."""
+    matched = listings.where((F.col("terms") != "") & ~F.col("is_given"))
+    sample = (
+        matched.select("listing_id", "sellers", "offer_count", "repeats")
+        .orderBy("listing_id")
+        .limit(SAMPLE_SIZE)
+        .toArrow()
+    )
+    if not len(sample):
+        return model
+    in_sample = nearest.where(F.col("listing_id") <= sample["listing_id"][-1].as_py())
+    pairs = in_sample.join(matched, "listing_id", "left_semi").orderBy("listing_id", "other_id").toArrow()
+    profiles = _of_listings(listings, pairs).select("listing_id", *PROFILE).toArrow()
+    survey = surveyed(sample, compared(pairs, profiles, model)[0], one_offer_per_seller=one_offer_per_seller)
+    return replace(model, survey=survey)
 
 
 def taught(model: Model, labels: Sequence[Label], listings: DataFrame, nearest: DataFrame) -> Model:

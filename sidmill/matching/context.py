@@ -5,6 +5,7 @@ import pyarrow as pa
 from scipy import sparse
 
 from sidmill.matching.arrays import Array, positions_in, rank_in_group, sigmoid
+from sidmill.matching.survey import Survey
 from sidmill.matching.terms import row_dots
 
 # Below this likeness, in log-odds, a candidate is neither a match nor a rival.
@@ -12,7 +13,7 @@ FLOOR = -4.5
 _COLUMNS = ["listing_id", "other_id", "likeness", "same_seller", "seller", "other_seller"]
 
 
-def context_of(pairs: pa.Table, candidates: pa.Table, *, use_sellers: bool) -> dict[str, Array]:
+def context_of(pairs: pa.Table, candidates: pa.Table, survey: Survey) -> dict[str, Array]:
     """Symmetric measures for each of `pairs`, from all `candidates` of the listings at both of its ends.
 
     Sellers are numbers, and 0 where unknown.
@@ -20,8 +21,11 @@ def context_of(pairs: pa.Table, candidates: pa.Table, *, use_sellers: bool) -> d
     both = pa.concat_tables([pairs.select(_COLUMNS), candidates.select(_COLUMNS)], promote_options="permissive")
     ids, (a, b) = _numbered(both["listing_id"], both["other_id"])
     sellers, (seller_a, seller_b) = _numbered(both["seller"], both["other_seller"])
-    likeness, same = both["likeness"].to_numpy().astype(float), both["same_seller"].to_numpy() & use_sellers
-    known = (sellers[seller_a] != 0) & (sellers[seller_b] != 0) & use_sellers
+    likeness, same = (
+        both["likeness"].to_numpy().astype(float),
+        both["same_seller"].to_numpy() & survey.sellers_are_evidence,
+    )
+    known = (sellers[seller_a] != 0) & (sellers[seller_b] != 0) & survey.sellers_are_evidence
     asked = slice(len(pairs))
     listed = (np.arange(len(both)) >= len(pairs)) & (likeness > FLOOR)
     own = likeness[asked]
@@ -50,6 +54,10 @@ def context_of(pairs: pa.Table, candidates: pa.Table, *, use_sellers: bool) -> d
 
     found = {
         "likeness": own,
+        "likeness_if_low": np.minimum(own + 2, 0),
+        "likeness_if_high": np.maximum(own - 1, 0),
+        "catalog_matched_share": np.full(len(own), np.log(np.clip(survey.matched_share, 0.25, 0.65) / 0.45)),
+        "catalog_matches": np.full(len(own), np.log(np.clip(survey.matches_per_listing, 2, 4) / 2)),
         "same_seller": same[asked].astype(float),
         "two_sellers": (known & ~same)[asked].astype(float),
         "shared_neighbours": row_dots(near, a[asked], near, b[asked]) / (length[a] * length[b])[asked],

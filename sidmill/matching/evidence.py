@@ -7,10 +7,13 @@ import pyarrow as pa
 
 from sidmill.matching.arrays import Array, group_max, positions_in, spans
 from sidmill.matching.terms import HASH_SPACE, TermCounts, Terms, grams, hash_terms, row_dots
-from sidmill.matching.titles import Kind
+from sidmill.matching.titles import EDITIONS, Kind
 from sidmill.matching.units import AMOUNT_UNITS, MARK, UNITS
 
 _STEM = re.compile(r".*\d")
+_ACCESSORIES = frozenset(
+    {"case", "cover", "sleeve", "protector", "replacement", "compatible", "bundle", "kit", "hulle", "чехол"}
+)
 _AMOUNT_BITS = sum(1 << UNITS.index(unit) for unit in AMOUNT_UNITS)
 
 
@@ -31,7 +34,6 @@ class Comparer:
 
         self.word_vectors = counts.unit_vectors(terms.pieces)
         self.gram_vectors = counts.unit_vectors(grams(list(self.letters)))
-        self.description_vectors = counts.unit_vectors(grams(list(self.descriptions)))
         rows = np.repeat(np.arange(len(listings)), np.diff(terms.pieces.indptr))
         self.held = rows * HASH_SPACE + terms.pieces.indices
 
@@ -43,20 +45,14 @@ class Comparer:
         quantities = [term.partition(MARK) for term in terms.vocabulary]
         self.value_hashes = hash_terms([value for value, _, _ in quantities])
         self.unit_bits = np.array([1 << UNITS.index(u) if u else 0 for _, _, u in quantities], int)
-        is_model = terms.kinds[terms.ids] == Kind.MODEL
-        models = np.where(is_model, self.spelling[terms.ids], "")
-        self.model_vectors = counts.unit_vectors(
-            grams(list(np.add.reduceat(models, terms.starts)) if len(models) else [])
-        )
+        self.is_edition = np.array([term in EDITIONS for term in terms.vocabulary], dtype=bool)
+        self.is_accessory = np.array([term in _ACCESSORIES for term in terms.vocabulary], dtype=bool)
 
     def evidence(self, a: Array, b: Array) -> dict[str, Array]:
         ab, ba = self._one_way(a, b), self._one_way(b, a)
         found = {
             "word_cosine": row_dots(self.word_vectors, a, self.word_vectors, b),
             "letter_cosine": row_dots(self.gram_vectors, a, self.gram_vectors, b),
-            "model_cosine": row_dots(self.model_vectors, a, self.model_vectors, b),
-            "description_cosine": row_dots(self.description_vectors, a, self.description_vectors, b),
-            "both_described": (self.descriptions[a] != "") & (self.descriptions[b] != ""),
         }
         for name in ab:
             if not name.startswith("units_"):
@@ -72,6 +68,13 @@ class Comparer:
         found["variants_agree"] = same_variant
         found["variants_differ"] = (self.has_variant[a] & self.has_variant[b]) * (1 - same_variant)
         found["near_copy"] = np.maximum(found["word_cosine"] - 0.7, 0) / 0.3
+        # Two sellers word a product differently throughout. Its siblings differ in one place.
+        rest_agrees = np.minimum(ab["others_kept"], ba["others_kept"])
+        found["word_swapped"] = rest_agrees * found["rarest_word_missing_min"]
+        found["term_swapped"] = rest_agrees * found["rarest_term_missing_min"]
+        found["term_added"] = rest_agrees * (found["rarest_term_missing_max"] - found["rarest_term_missing_min"])
+        found["number_swapped"] = found["figure_missing_min"] * found["covered_min"]
+        found["swap_in_place"] = found["rarest_term_missing_min"] * self._in_place(a, b)
         gap = np.abs(np.log(self.prices[a] / self.prices[b]))
         is_priced = np.isfinite(gap) & (
             (self.currencies[a] == self.currencies[b]) | (self.currencies[a] == "") | (self.currencies[b] == "")
@@ -116,6 +119,7 @@ class Comparer:
         everything = np.maximum(total(chars >= 0), 1e-9)
         model_weight = weight * np.minimum(chars, 8) / 8
         early = weight / (1 + (at - self.terms.starts[a][pair]) / 3)
+        ones = np.ones(len(pair))
         has_brand = self.brands[a] != ""
         brand_found = _within(self.brand_starts[a], self.text[b])
         return {
@@ -128,7 +132,11 @@ class Comparer:
             "rare_model_shared": highest(is_model & mentioned, np.maximum(model_weight - 0.6, 0)),
             "words_missing": np.log1p(total(is_word & ~mentioned)),
             "rarest_word_missing": highest(is_word & ~mentioned),
-            "letters_missing": highest(is_word & ~found & (chars <= 2)),
+            "rarest_term_missing": highest(~found),
+            "figure_missing": highest(~is_word & ~found),
+            "others_kept": np.clip(total(exact, ones) / np.maximum(self.terms.lengths[a] - 1, 1) * 2 - 1, 0, 1),
+            "edition_missing": highest(self.is_edition[term] & ~found, ones),
+            "accessory_missing": highest(self.is_accessory[term] & ~mentioned, ones),
             "model_shared": highest(is_model & mentioned, model_weight),
             "model_suffix_differs": highest(is_model & stem_found & ~mentioned, model_weight),
             "model_missing": highest(is_model & ~stem_found, model_weight),
@@ -140,6 +148,18 @@ class Comparer:
             "units_matched": units(is_quantity & exact),
             "units_unmatched": units(is_quantity & ~exact),
         }
+
+    def _in_place(self, a: Array, b: Array) -> Array:
+        """The share of the longer title's terms that stand at the same place in both, from the start or the end."""
+        starts, lengths, ids = self.terms.starts, self.terms.lengths, self.terms.ids
+        pair, place = spans(np.zeros(len(a), dtype=int), np.minimum(lengths[a], lengths[b]))
+        forwards = ids[starts[a][pair] + place] == ids[starts[b][pair] + place]
+        ends = starts + lengths - 1
+        backwards = ids[ends[a][pair] - place] == ids[ends[b][pair] - place]
+        in_place = np.bincount(pair, forwards, len(a)) + np.bincount(pair, backwards, len(a)) * (
+            lengths[a] != lengths[b]
+        )
+        return np.minimum(in_place / np.maximum(lengths[a], lengths[b]), 1)
 
     def _holds(self, rows: Array, hashes: Array) -> Array:
         return positions_in(self.held, rows * HASH_SPACE + hashes) >= 0

@@ -11,24 +11,25 @@ _SMALLEST_SHOWN = 0.1
 _KEYS = {"gtin": "GTIN", "mpn": "brand and MPN", "group": "variant group", "given": "given cluster"}
 # What the measures that start with each prefix are about.
 _TOPICS = {
-    "model numbers in common": ("model_shared", "rare_model_shared", "model_cosine"),
+    "model numbers in common": ("model_shared", "rare_model_shared"),
     "model numbers that only one has": ("model_missing", "short_model_missing", "model_suffix"),
     "numbers and quantities in common": ("number_shared", "quantities_agree"),
     "numbers that only one has": ("number_missing", "quantity_missing"),
     "another capacity or pack size": ("amounts_",),
     "other measurements": ("measures_differ",),
     "rare terms in common": ("rarest_shared", "key_term_shared"),
-    "words that only one has": ("words_missing", "rarest_word_missing", "letters_missing"),
+    "words that only one has": ("words_missing", "rarest_word_missing", "edition_", "accessory_"),
     "a brand that only one names": ("brand_",),
     "size and colour": ("variants_",),
     "price": ("price_",),
-    "descriptions": ("description_", "both_described"),
     "likeness": ("likeness",),
     "one seller lists both": ("same_seller",),
     "two sellers list them": ("two_sellers",),
     "candidates in common": ("shared_neighbours", "crowd"),
     "the margin over other candidates": ("behind_best", "ahead_of_next"),
     "rivals from the same sellers": ("behind_rival", "rival_", "sibling_"),
+    "how common matches are in this catalog": ("catalog_",),
+    "one term swapped or added, the rest alike": ("word_swapped", "term_", "number_swapped", "swap_"),
     "starting odds": (BIAS,),
 }
 

@@ -11,7 +11,7 @@ from sidmill.matching.sure_links import SureLinks
 
 # Only a listing's nearest few are scored, so an unscored pair counts as a fraction of a score of zero,
 # and no listing is expected to have more than a few scored pairs with another cluster.
-UNSCORED_WEIGHT = 0.3
+UNSCORED_WEIGHT = 0.15
 EXPECTED_PAIRS = 6
 
 
@@ -40,7 +40,7 @@ def cluster_offers(
     """(offer, the lowest item_id of its cluster, its first link). `scored` holds pairs of listing ids."""
     ordered = sorted(offers)
     partition = Partition(ordered, one_offer_per_seller)
-    sure = SureLinks(partition, model.counts, model.sellers_are_evidence)
+    sure = SureLinks(partition, model.counts, model.survey.sellers_are_evidence)
     sure.join_known()
     sure.join_keys()
     sure.join_titles(lambda offer: offer.listing_id)

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from sidmill.matching.titles import EDITIONS
 from sidmill.matching.units import AMOUNT_UNITS, MARK
 
 
@@ -44,6 +45,8 @@ class Traits:
     """By unit."""
     gtins: dict[str, set[str]] = field(default_factory=dict)
     """By size and colour."""
+    editions: dict[str, set[str]] = field(default_factory=dict)
+    """By the rest of the title."""
 
     @classmethod
     def of(cls, offers: Iterable[Offer]) -> "Traits":
@@ -55,7 +58,10 @@ class Traits:
             traits.shunned_tags.update(offer.apart_from or ())
             if offer.gtin and "@" not in offer.gtin:
                 traits.gtins.setdefault(offer.variant, set()).add(offer.gtin)
-            for term in offer.terms.split():
+            terms = sorted(offer.terms.split())
+            rest = " ".join(term for term in terms if term not in EDITIONS)
+            traits.editions.setdefault(rest, set()).add(" ".join(term for term in terms if term in EDITIONS))
+            for term in terms:
                 if (unit := term.partition(MARK)[2]) in AMOUNT_UNITS:
                     traits.amounts.setdefault(unit, set()).add(term)
         return traits
@@ -65,7 +71,7 @@ class Traits:
         self.sellers |= other.sellers
         self.tags |= other.tags
         self.shunned_tags |= other.shunned_tags
-        for ours, theirs in ((self.amounts, other.amounts), (self.gtins, other.gtins)):
+        for ours, theirs in ((self.amounts, other.amounts), (self.gtins, other.gtins), (self.editions, other.editions)):
             for name, values in theirs.items():
                 ours.setdefault(name, set()).update(values)
 
@@ -81,6 +87,8 @@ class Traits:
             return "a seller has an offer in both, and clusters.one_offer_per_seller is on"
         if reason == "score" and _contradict(self.amounts, other.amounts):
             return "they differ in capacity or pack size"
+        if reason == "score" and _contradict(self.editions, other.editions):
+            return 'their titles differ just in a word such as "Pro" or "Mini"'
         if reason == "score" and _contradict(self.gtins, other.gtins):
             return "they have different GTINs for the same size and colour"
         return None

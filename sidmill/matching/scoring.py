@@ -1,6 +1,6 @@
 """From candidate pairs to their likeness, and on to the chance that they are one product."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
@@ -9,12 +9,13 @@ import pyarrow.compute as pc
 from sidmill.matching.arrays import Array, sigmoid
 from sidmill.matching.context import FLOOR, context_of
 from sidmill.matching.evidence import Comparer
+from sidmill.matching.survey import Survey
 from sidmill.matching.terms import TermCounts, presence, row_dots
 from sidmill.matching.weights import Measures, Weights, fit_logistic, log_odds
 
 # With fewer of either answer, labels are obeyed but teach nothing.
 MIN_LABELS_OF_EACH_KIND = 5
-_LABEL_STIFFNESS = 3.0
+_LABEL_STIFFNESS = 5.0
 
 
 @dataclass(frozen=True)
@@ -23,11 +24,7 @@ class Model:
 
     counts: TermCounts
     weights: Weights
-    sellers_are_evidence: bool
-    """False where sellers repeat their listings, or where there is just one."""
-
-    def context(self, pairs: pa.Table, candidates: pa.Table) -> Measures:
-        return context_of(pairs, candidates, use_sellers=self.sellers_are_evidence)
+    survey: Survey = field(default_factory=Survey)
 
 
 def compared(pairs: pa.Table, listings: pa.Table, model: Model) -> tuple[pa.Table, Measures]:
@@ -56,7 +53,7 @@ def compared(pairs: pa.Table, listings: pa.Table, model: Model) -> tuple[pa.Tabl
 
 def scores(pairs: pa.Table, candidates: pa.Table, model: Model) -> Array:
     """The chance that each of the `compared` pairs is one product."""
-    chance = sigmoid(log_odds(model.weights.context, model.context(pairs, candidates)))
+    chance = sigmoid(log_odds(model.weights.context, context_of(pairs, candidates, model.survey)))
     return np.where(pairs["likeness"].to_numpy() > FLOOR, chance, 0).round(3)
 
 
@@ -74,7 +71,7 @@ def learned(labelled: pa.Table, candidates: pa.Table, listings: pa.Table, model:
     asked = len(labelled)
 
     # Pairs are picked for review by their score, so each fit must see what the rest of the score said.
-    score = log_odds(model.weights.context, model.context(pairs[:asked], pairs[asked:]))
+    score = log_odds(model.weights.context, context_of(pairs[:asked], pairs[asked:], model.survey))
     by_evidence = fit_logistic(
         {name: values[:asked] for name, values in evidence.items()},
         is_match,
@@ -83,7 +80,7 @@ def learned(labelled: pa.Table, candidates: pa.Table, listings: pa.Table, model:
         offset=score - pairs["likeness"].to_numpy()[:asked],
     )
     pairs = pairs.drop_columns("likeness").append_column("likeness", [_likeness(by_evidence, evidence)])
-    context = model.context(pairs[:asked], pairs[asked:])
+    context = context_of(pairs[:asked], pairs[asked:], model.survey)
     return Weights(
         by_evidence, fit_logistic(context, is_match, stiffness=_LABEL_STIFFNESS, prior=model.weights.context)
     )

@@ -12,6 +12,11 @@ from sidmill.matching.variants import split_variant
 
 MAX_TITLE_CHARS = 400
 MAX_DESCRIPTION_CHARS = 300
+# Common words, which their counts would call unimportant, that make another product of the same name.
+EDITIONS = frozenset(
+    {"plus", "pro", "max", "ultra", "mini", "lite", "prime", "air", "se", "xl", "ti", "ii", "iii", "iv"}
+    | {"deluxe", "premium", "upgrade", "extreme", "elite", "evo", "slim", "compact", "про", "плюс", "мини"}
+)
 
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 _SPACED = rf"[[\p{{L}}\p{{M}}\d]--[{_UNSPACED}]]"

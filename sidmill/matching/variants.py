@@ -9,11 +9,11 @@ _COLOURS = {
     "blue": "navy blau bleu azul blu biru mavi niebieski blauw син голуб 蓝色",
     "green": "olive grun vert verde hijau yesil zielony groen зелен 绿色",
     "yellow": "gelb jaune amarillo giallo amarelo kuning желт 黄色",
-    "grey": "gray charcoal grau gris grigio cinza szary grijs сер 灰色",
+    "grey": "gray charcoal anthracite spacegrau grau gris grigio cinza szary grijs сер 灰色",
     "silver": "silber argent plata argento серебрист 银色",
     "gold": "dorado золотист 金色",
     "pink": "rosa розов 粉色 粉红色",
-    "purple": "violet lila viola morado ungu фиолетов 紫色",
+    "purple": "violet lavender lila viola morado ungu фиолетов 紫色",
     "brown": "braun marron marrone коричнев 棕色",
     "orange": "naranja arancione оранжев 橙色",
     "beige": "khaki ivory бежев 米色",
@@ -28,7 +28,7 @@ COLOURS = {
     for word in [colour, *words.split()]
     for ending in (_RUSSIAN_ENDINGS if re.match("[а-я]", word) else ("",))
 }
-_SHADES = "dark|light|pale|deep|dunkel|hell|темно|светло"
+_SHADES = "dark|light|pale|deep|space|midnight|jet|matte?|rose|sky|royal|pearl|dunkel|hell|темно|светло"
 _SPACED_COLOURS = "|".join(word for word in COLOURS if not word.endswith("色"))
 _COLOUR = re.compile(
     rf"(?<![a-zа-я0-9])(?:colou?r:? |farbe:? |цвет:? )?(?:(?:{_SHADES})[ -]?)?({_SPACED_COLOURS})"

@@ -1,0 +1,55 @@
+"""How common matches are in a catalog. Alike titles are mostly one product in some catalogs, and siblings in others."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sidmill.matching.arrays import group_max, sigmoid
+
+SAMPLE_SIZE = 4_000
+# A small sample is padded with this many listings of an ordinary catalog.
+_PRIOR_LISTINGS, _PRIOR_MATCHED_SHARE, _PRIOR_MATCHES = 30, 0.45, 1.0
+# Beyond either of these, a seller's second offer of a product is nothing unusual.
+_MAX_REPEATED_SHARE = 0.08
+_MAX_MATCHES_WITHIN_SELLER = 1.0
+
+
+@dataclass(frozen=True)
+class Survey:
+    matched_share: float = _PRIOR_MATCHED_SHARE
+    """Of listings that look like some other."""
+    matches_per_listing: float = _PRIOR_MATCHES
+    sellers_are_evidence: bool = False
+    """False where sellers repeat their listings, or where there is just one."""
+
+
+def surveyed(sample: pa.Table, pairs: pa.Table, *, one_offer_per_seller: bool) -> Survey:
+    """From a `sample` of listings, with their `sellers`, `offer_count` and `repeats`, and all their compared pairs."""
+    size = len(sample)
+    row = pc.index_in(pairs["listing_id"], sample["listing_id"]).to_numpy()
+    chance, same_seller = sigmoid(pairs["likeness"].to_numpy()), pairs["same_seller"].to_numpy()
+    first_seller = np.array([sellers[0] if sellers else 0 for sellers in sample["sellers"].to_pylist()])
+    sellers, stocks = np.unique(first_seller[first_seller != 0], return_counts=True)
+    has_sellers = pc.count_distinct(pc.list_flatten(sample["sellers"]).cast(pa.int64())).as_py() > 1
+    repeats_are_rare = (
+        sample["repeats"].to_numpy().sum() <= _MAX_REPEATED_SHARE * sample["offer_count"].to_numpy().sum()
+        and chance[same_seller].sum() <= _MAX_MATCHES_WITHIN_SELLER * size
+    )
+    are_evidence = bool(one_offer_per_seller or (has_sellers and repeats_are_rare))
+
+    counts = np.ones(size, dtype=bool)
+    if are_evidence and len(sellers):
+        chance = chance * ~same_seller
+        # Most offers of a seller who outstocks all others have no match, however alike the catalogs are.
+        counts = first_seller != sellers[stocks.argmax()]
+
+    def mean(values: np.ndarray, prior: float) -> float:
+        return round(float(values[counts].sum() + prior * _PRIOR_LISTINGS) / int(counts.sum() + _PRIOR_LISTINGS), 2)
+
+    return Survey(
+        mean(group_max(row, chance, size), _PRIOR_MATCHED_SHARE),
+        mean(np.bincount(row, chance, size), _PRIOR_MATCHES),
+        are_evidence,
+    )
