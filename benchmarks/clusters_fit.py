@@ -93,6 +93,9 @@ def catalogs(data: Path) -> Iterator[Catalog]:
     # Phones stand for catalogs with a small vocabulary, where no shared term is rare.
     for category, importance in (("Mobile Phones", 2), ("CPUs", 0.5)):
         yield Catalog(f"pricerunner {category}", offers[offers["category"] == category], importance=importance)
+    phones = offers[offers["category"] == "Mobile Phones"]
+    popular = phones[phones.groupby("product_id")["title"].transform("size") >= 4]
+    yield Catalog("pricerunner phones repeated", with_repeats(popular, random.Random(0), least=12), importance=2)
     yield Catalog("abt-buy thinned", read_set(data, "abt-buy").assign(seller_id=None).sample(frac=0.6, random_state=0))
     training = read_wdc_training(data)
     yield Catalog("wdc-products training", training)
@@ -105,12 +108,12 @@ def distinct_products(barcodes: pd.DataFrame) -> pd.DataFrame:
     return barcodes[~barcodes["title"].str.contains("#")]
 
 
-def with_repeats(items: pd.DataFrame, rng: random.Random) -> pd.DataFrame:
+def with_repeats(items: pd.DataFrame, rng: random.Random, least: int = 4) -> pd.DataFrame:
     """Up to 250 noisy copies of each product's titles, as where sellers list one thing many times."""
     copies = []
     for product, offers in list(items.groupby("product_id"))[::3]:
         titles = [title.split() for title in offers["title"]]
-        for copy in range(min(250, int(4 * rng.paretovariate(0.9)))):
+        for copy in range(min(250, int(least * rng.paretovariate(0.9)))):
             words = [word for at, word in enumerate(rng.choice(titles)) if at < 3 or rng.random() > 0.12]
             if rng.random() < 0.4:
                 words += [word for word in rng.choice(titles) if word not in words][-4:]

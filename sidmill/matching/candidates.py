@@ -44,7 +44,7 @@ def nearest_in_blocks(
     which neither listing `is_new` are left out. Ties go to the lower `listing_id`.
     """
     size = len(listings)
-    vectors = counts.unit_vectors(Terms(listings["terms"]).pieces)
+    vectors = counts.unit_vectors(Terms(listings["terms"]).emphasis)
     by_title = pc.sort_indices(listings, [("terms", "ascending"), ("listing_id", "ascending")])
     order = np.lexsort((np.argsort(by_title.to_numpy())[rows], keys))
     rows, keys = rows[order], keys[order]

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from sidmill.matching.arrays import Array, group_max, positions_in, spans
 from sidmill.matching.terms import HASH_SPACE, TermCounts, Terms, grams, hash_terms, row_dots
-from sidmill.matching.titles import EDITIONS, Kind
+from sidmill.matching.titles import EDITIONS, HEAD_TERMS, Kind
 from sidmill.matching.units import AMOUNT_UNITS, MARK, UNITS
 
 _STEM = re.compile(r".*\d")
@@ -33,6 +33,7 @@ class Comparer:
         self.currencies = _objects(listings["currency"].to_pylist())
 
         self.word_vectors = counts.unit_vectors(terms.pieces)
+        self.stressed_vectors = counts.unit_vectors(terms.emphasis)
         self.gram_vectors = counts.unit_vectors(grams(list(self.letters)))
         rows = np.repeat(np.arange(len(listings)), np.diff(terms.pieces.indptr))
         self.held = rows * HASH_SPACE + terms.pieces.indices
@@ -52,6 +53,7 @@ class Comparer:
         ab, ba = self._one_way(a, b), self._one_way(b, a)
         found = {
             "word_cosine": row_dots(self.word_vectors, a, self.word_vectors, b),
+            "stressed_cosine": row_dots(self.stressed_vectors, a, self.stressed_vectors, b),
             "letter_cosine": row_dots(self.gram_vectors, a, self.gram_vectors, b),
         }
         for name in ab:
@@ -118,7 +120,8 @@ class Comparer:
 
         everything = np.maximum(total(chars >= 0), 1e-9)
         model_weight = weight * np.minimum(chars, 8) / 8
-        early = weight / (1 + (at - self.terms.starts[a][pair]) / 3)
+        place = at - self.terms.starts[a][pair]
+        early, in_head = weight / (1 + place / 3), place < HEAD_TERMS
         ones = np.ones(len(pair))
         has_brand = self.brands[a] != ""
         brand_found = _within(self.brand_starts[a], self.text[b])
@@ -126,6 +129,8 @@ class Comparer:
             "covered": total(found) / everything,
             "mentioned": total(mentioned) / everything,
             "start_covered": total(mentioned, early) / np.maximum(total(chars >= 0, early), 1e-9),
+            "head_covered": total(found & in_head, ones) / np.maximum(total(in_head, ones), 1),
+            "head_missing": highest(~mentioned & in_head, ones),
             "shared": np.log1p(total(found)),
             "rarest_shared": highest(found),
             "key_term_shared": highest(found) / np.maximum(highest(self.recurs[term] | found), 0.01),

@@ -4,8 +4,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from sidmill.matching.titles import EDITIONS
+from sidmill.matching.titles import EDITIONS, HEAD_TERMS
 from sidmill.matching.units import AMOUNT_UNITS, MARK
+
+# From this many distinct titles on, a term that they all have is part of the product's name.
+_TITLES_FOR_A_NAME = 3
 
 
 class Offer(NamedTuple):
@@ -47,6 +50,10 @@ class Traits:
     """By size and colour."""
     editions: dict[str, set[str]] = field(default_factory=dict)
     """By the rest of the title."""
+    titles: set[str] = field(default_factory=set)
+    terms: set[str] = field(default_factory=set)
+    name: set[str] | None = None
+    """The terms that all titles have near their start."""
 
     @classmethod
     def of(cls, offers: Iterable[Offer]) -> "Traits":
@@ -58,7 +65,9 @@ class Traits:
             traits.shunned_tags.update(offer.apart_from or ())
             if offer.gtin and "@" not in offer.gtin:
                 traits.gtins.setdefault(offer.variant, set()).add(offer.gtin)
-            terms = sorted(offer.terms.split())
+            terms = offer.terms.split()
+            traits._note_titles({offer.terms}, set(terms), set(terms[: HEAD_TERMS + 2]))
+            terms.sort()
             rest = " ".join(term for term in terms if term not in EDITIONS)
             traits.editions.setdefault(rest, set()).add(" ".join(term for term in terms if term in EDITIONS))
             for term in terms:
@@ -69,6 +78,7 @@ class Traits:
     def absorb(self, other: "Traits") -> None:
         self.given = self.given or other.given
         self.sellers |= other.sellers
+        self._note_titles(other.titles, other.terms, other.name or set())
         self.tags |= other.tags
         self.shunned_tags |= other.shunned_tags
         for ours, theirs in ((self.amounts, other.amounts), (self.gtins, other.gtins), (self.editions, other.editions)):
@@ -89,9 +99,19 @@ class Traits:
             return "they differ in capacity or pack size"
         if reason == "score" and _contradict(self.editions, other.editions):
             return 'their titles differ just in a word such as "Pro" or "Mini"'
+        if reason == "score" and self._has_own_name(other) and other._has_own_name(self):
+            return "each has a term in all its titles that the other never uses"
         if reason == "score" and _contradict(self.gtins, other.gtins):
             return "they have different GTINs for the same size and colour"
         return None
+
+    def _note_titles(self, titles: set[str], terms: set[str], name: set[str]) -> None:
+        self.titles |= titles
+        self.terms |= terms
+        self.name = name if self.name is None else self.name & name
+
+    def _has_own_name(self, other: "Traits") -> bool:
+        return len(self.titles) >= _TITLES_FOR_A_NAME and not (self.name or set()) <= other.terms
 
 
 def _contradict(ours: dict[str, set[str]], theirs: dict[str, set[str]]) -> bool:

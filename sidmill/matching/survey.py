@@ -6,14 +6,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sidmill.matching.arrays import group_max, sigmoid
+from sidmill.matching.arrays import Array, group_max, sigmoid
 
 SAMPLE_SIZE = 4_000
 # A small sample is padded with this many listings of an ordinary catalog.
 _PRIOR_LISTINGS, _PRIOR_MATCHED_SHARE, _PRIOR_MATCHES = 30, 0.45, 1.0
-# Beyond either of these, a seller's second offer of a product is nothing unusual.
+# Beyond any of these, a seller's second offer of a product is nothing unusual.
 _MAX_REPEATED_SHARE = 0.08
 _MAX_MATCHES_WITHIN_SELLER = 1.0
+_MAX_ODDS_RATIO = 0.85
+_MIN_PAIRS = 100
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,7 @@ def surveyed(sample: pa.Table, pairs: pa.Table, *, one_offer_per_seller: bool) -
     repeats_are_rare = (
         sample["repeats"].to_numpy().sum() <= _MAX_REPEATED_SHARE * sample["offer_count"].to_numpy().sum()
         and chance[same_seller].sum() <= _MAX_MATCHES_WITHIN_SELLER * size
+        and not _sellers_match_themselves(chance, same_seller)
     )
     are_evidence = bool(one_offer_per_seller or (has_sellers and repeats_are_rare))
 
@@ -45,7 +48,7 @@ def surveyed(sample: pa.Table, pairs: pa.Table, *, one_offer_per_seller: bool) -
         # Most offers of a seller who outstocks all others have no match, however alike the catalogs are.
         counts = first_seller != sellers[stocks.argmax()]
 
-    def mean(values: np.ndarray, prior: float) -> float:
+    def mean(values: Array, prior: float) -> float:
         return round(float(values[counts].sum() + prior * _PRIOR_LISTINGS) / int(counts.sum() + _PRIOR_LISTINGS), 2)
 
     return Survey(
@@ -53,3 +56,11 @@ def surveyed(sample: pa.Table, pairs: pa.Table, *, one_offer_per_seller: bool) -
         mean(np.bincount(row, chance, size), _PRIOR_MATCHES),
         are_evidence,
     )
+
+
+def _sellers_match_themselves(chance: Array, same_seller: Array) -> bool:
+    """Whether a likely match is about as often within one seller as a clear mismatch is."""
+    likely, unlikely = same_seller[chance > 0.5], same_seller[chance < 0.01]
+    if min(len(likely), len(unlikely)) < _MIN_PAIRS:
+        return False
+    return likely.sum() * (~unlikely).sum() > _MAX_ODDS_RATIO * unlikely.sum() * (~likely).sum()

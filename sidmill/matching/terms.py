@@ -10,12 +10,13 @@ import pyarrow.compute as pc
 from scipy import sparse
 
 from sidmill.matching.arrays import Array, spans
-from sidmill.matching.titles import kind_of, pieces_of
+from sidmill.matching.titles import HEAD_TERMS, Kind, kind_of, pieces_of
 
 HASH_SPACE = 2**24
 # Counts from a tiny catalog say little, so weights act as if it had this many more listings.
 _PRIOR_LISTINGS = 1000
 _GRAM_CHARS = 3
+_DECAY_PER_TERM = 0.2
 
 
 def hash_terms(terms: list[str]) -> Array:
@@ -42,7 +43,7 @@ class TermCounts:
         return np.maximum(1 - np.log(self.count(hashes)) / np.log(total), 0.01)
 
     def unit_vectors(self, present: sparse.csr_array) -> sparse.csr_array:
-        weights = self.weight(present.indices)
+        weights = self.weight(present.indices) * present.data
         rows = np.repeat(np.arange(present.shape[0]), np.diff(present.indptr))
         weights /= np.sqrt(np.bincount(rows, weights**2, present.shape[0]))[rows]
         return sparse.csr_array((weights, present.indices, present.indptr), shape=present.shape)
@@ -77,12 +78,22 @@ class Terms:
     @cached_property
     def pieces(self) -> sparse.csr_array:
         """`[titles, HASH_SPACE]`: which terms and parts of terms each title holds."""
+        return self.emphasis.astype(bool)
+
+    @cached_property
+    def emphasis(self) -> sparse.csr_array:
+        """As `pieces`, where a word counts for less the later it comes: sellers end a title with sales talk."""
         pieces = [pieces_of(term) if term else [] for term in self.vocabulary]
         counts = np.array([len(each) for each in pieces], dtype=np.int64)
         hashes = hash_terms([piece for each in pieces for piece in each])
         term, at = spans((np.cumsum(counts) - counts)[self.ids], counts[self.ids])
-        titles = np.repeat(np.arange(len(self.lengths)), self.lengths)
-        return presence(titles[term], hashes[at], len(self.lengths))
+        titles, place = spans(np.zeros_like(self.lengths), self.lengths)
+        stress = np.where(
+            self.kinds[self.ids] == Kind.WORD, 1 / (1 + np.maximum(place + 1 - HEAD_TERMS, 0) * _DECAY_PER_TERM), 1
+        )
+        cells, first = np.unique(titles[term] * HASH_SPACE + hashes[at], return_index=True)
+        rows, columns = (each.astype(np.int32) for each in np.divmod(cells, HASH_SPACE))
+        return sparse.csr_array((stress[term][first], (rows, columns)), shape=(len(self.lengths), HASH_SPACE))
 
 
 def grams(texts: list[str]) -> sparse.csr_array:

@@ -12,6 +12,8 @@ from sidmill.matching.variants import split_variant
 
 MAX_TITLE_CHARS = 400
 MAX_DESCRIPTION_CHARS = 300
+# A title names its product first, and praises it afterwards.
+HEAD_TERMS = 4
 # Common words, which their counts would call unimportant, that make another product of the same name.
 EDITIONS = frozenset(
     {"plus", "pro", "max", "ultra", "mini", "lite", "prime", "air", "se", "xl", "ti", "ii", "iii", "iv"}
@@ -27,7 +29,7 @@ _NOT_ALPHANUMERIC = regex.compile(r"[^\p{L}\p{M}\d]+")
 _DIGIT = regex.compile(r"\d")
 _DECIMAL = regex.compile(r"\d+\.\d+")
 _RUN = regex.compile(r"\d+|\D+")
-_SIGNS = str.maketrans({"™": " ", "®": " ", "”": '"', "″": '"', "’": "'", "×": "x", MARK: " "})
+_SIGNS = str.maketrans({"™": " ", "®": " ", "”": '"', "″": '"', "’": "'", "×": "x"})
 
 
 class Kind(IntEnum):
@@ -65,7 +67,7 @@ def fold(text: str) -> str:
     text = html.unescape(text).translate(_SIGNS)
     if not text.isascii():
         text = unicodedata.normalize("NFC", _ACCENT.sub("", unicodedata.normalize("NFKD", text)))
-    return " ".join(text.casefold().replace("\\", "").split())
+    return " ".join(text.casefold().replace("\\", "").replace(MARK, " ").split())
 
 
 def kind_of(term: str) -> Kind:

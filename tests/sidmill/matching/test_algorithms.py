@@ -171,3 +171,20 @@ def test_sellers_who_repeat_listings_are_no_evidence(repeats, likeness, expected
     sample = pa.table({"listing_id": [0, 1], "sellers": [[7], [8]], "offer_count": [2, 2], "repeats": [repeats] * 2})
     pairs = pa.table({"listing_id": [0, 0, 1, 1], "likeness": [likeness] * 4, "same_seller": [True] * 4})
     assert surveyed(sample, pairs, one_offer_per_seller=False).sellers_are_evidence == expected
+
+
+@pytest.mark.parametrize(("within_seller", "expected"), [(0.1, True), (0.5, False)])
+def test_sellers_who_match_themselves_as_often_as_others_are_no_evidence(within_seller, expected):
+    sample = pa.table({"listing_id": range(400), "sellers": [[7], [8]] * 200, "offer_count": [1] * 400})
+    same_seller = np.r_[np.arange(200) < 200 * within_seller, np.arange(200) < 100]
+    pairs = pa.table({"listing_id": range(400), "likeness": [3.0] * 200 + [-8.0] * 200, "same_seller": same_seller})
+    survey = surveyed(sample.append_column("repeats", [[0] * 400]), pairs, one_offer_per_seller=False)
+    assert survey.sellers_are_evidence == expected
+
+
+def test_two_clusters_that_each_have_a_name_of_their_own_stay_apart():
+    titles = [f"acme {line} kettle {talk}" for line in ("nova", "orion") for talk in ("new", "steel", "sale")]
+    partition = Partition([Offer(str(at), at, title) for at, title in enumerate(titles)], False)
+    assert all(partition.join(a, b, "score") for a, b in [(0, 1), (1, 2), (3, 4), (4, 5)])
+    assert not partition.join(0, 3, "score")
+    assert partition.join(0, 3, "gtin")

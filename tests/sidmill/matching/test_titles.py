@@ -56,7 +56,7 @@ def test_text_without_spaces_becomes_pairs_of_characters():
     assert read_title("小米手机Pro12").terms.split() == ["小米", "米手", "手机", "pro12"]
 
 
-@given(st.text() | st.text("0123456789.,=-/+ x\"'glm包色码"))
+@given(st.text() | st.text("0123456789.,=＝≠-/+ x\"'glm包色码"))
 def test_any_text_gives_distinct_terms_with_known_units(text):
     terms = read_title(text).terms.split()
     assert len(set(terms)) == len(terms)
