@@ -33,6 +33,7 @@ class Files:
         jvm: Any = spark.sparkContext._jvm
         self._new_path = jvm.org.apache.hadoop.fs.Path
         self._codecs = jvm.org.apache.hadoop.io.compress.CompressionCodecFactory
+        self._file_util = jvm.org.apache.hadoop.fs.FileUtil
         self._conf = spark._jsparkSession.sessionState().newHadoopConf()
 
     def qualified(self, path: str) -> str:
@@ -68,6 +69,8 @@ class Files:
     def read(self, path: str, limit: int = 2**31 - 9) -> bytes:
         """Up to `limit` bytes from the start, decompressed if the name ends as a compressed file's does."""
         system, location = self._locate(path)
+        if not system.exists(location):
+            raise FileNotFoundError(path)
         codec = self._codecs(self._conf).getCodec(location)
         with closing(system.open(location)) as stream:
             return bytes((codec.createInputStream(stream) if codec else stream).readNBytes(limit))
@@ -88,6 +91,11 @@ class Files:
         if not (system.rename(old, new) or (system.delete(new, False) and system.rename(old, new))):
             raise OSError(f"Could not rename {source} to {target}.")
 
+    def upload(self, local_folder: str, target: str) -> None:
+        """Copy a folder of the driver's to where there is none yet."""
+        local_system, source = self._locate(f"file:{local_folder}")
+        self._file_util.copy(local_system, source, *self._locate(target), False, self._conf)
+
     def make_folder(self, path: str) -> bool:
         """Whether it could be made, with its parents."""
         system, location = self._locate(path)
@@ -100,7 +108,8 @@ class Files:
         system.delete(location, True)
 
     def _locate(self, path: str) -> tuple[Any, Any]:
-        location = self._new_path(path)
+        # Hadoop would take the start of feed-10:00.csv for a scheme.
+        location = self._new_path(f"./{path}" if re.match(r"[^/]*:(?!/)", path) else path)
         system = location.getFileSystem(self._conf)
         # The local one keeps a .crc beside each file, and fails on a file that its user has since edited.
         return (system.getRawFileSystem() if system.getUri().getScheme() == "file" else system), location

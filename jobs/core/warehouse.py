@@ -53,11 +53,16 @@ class Warehouse:
 
     def version(self, table: Table) -> Version | None:
         """The newest commit, found without a Spark job. None if the table does not exist."""
-        checkpoint = self.path(f"{table.name}/_delta_log/_last_checkpoint")
-        # Delta rewrites this file in place, and a kill can leave it empty.
-        hint = self.files.read(checkpoint).strip() if self.files.exists(checkpoint) else b""
-        number = json.loads(hint)["version"] if hint else 0
-        if not self.files.exists(self._commit_file(table, number)):
+        log_folder = self.path(f"{table.name}/_delta_log")
+        if not self.files.exists(log_folder):
+            return None
+        try:
+            number = json.loads(self.files.read(f"{log_folder}/_last_checkpoint"))["version"]
+        except (FileNotFoundError, ValueError):
+            # A young table has no such file, and a kill can leave it half written.
+            names = (file.name.removesuffix(".json") for file in self.files.children(log_folder))
+            number = max((int(name) for name in names if name.isdecimal()), default=None)
+        if number is None:
             return None
         while self.files.exists(self._commit_file(table, number + 1)):
             number += 1

@@ -61,8 +61,12 @@ def _text_cells(
     spark: SparkSession, files: Files, sources: Sequence[Source], parts: Sequence[Part], encoding: str
 ) -> DataFrame:
     layouts = {shown_path(source.path): _layout(files, source, parts, encoding) for source in sources}
+    # Hadoop's usual local file system looks for a checksum beside each file, and fails on a colon in its name.
+    reader = spark.read.option("fs.file.impl", "org.apache.hadoop.fs.RawLocalFileSystem").option(
+        "fs.file.impl.disable.cache", True
+    )
     # Spark fetches and unpacks the bytes, in splits. Each file is then put in order on one task, to be parsed.
-    pieces = spark.read.text([literal_path(source.path) for source in sources], lineSep="\n").select(
+    pieces = reader.text([literal_path(source.path) for source in sources], lineSep="\n").select(
         F.col("_metadata.file_path").alias("uri"),
         F.col("_metadata.file_block_start").alias("split"),
         F.monotonically_increasing_id().alias("position"),

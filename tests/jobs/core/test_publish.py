@@ -185,6 +185,8 @@ def test_versions_are_found_past_a_checkpoint(spark, options):
     assert (log / "_last_checkpoint").exists()
     (log / f"{0:020d}.json").unlink()
     assert Warehouse(spark, options().warehouse).version(NOTES).number == 3
+    (log / "_last_checkpoint").write_text('{"vers')
+    assert Warehouse(spark, options().warehouse).version(NOTES).number == 3
 
 
 def test_a_warehouse_from_a_newer_release_is_refused(spark, tmp_path):

@@ -26,7 +26,7 @@ def test_every_format_gives_the_same_rows(spark, tmp_path):
     # As pandas stores barcodes with a gap.
     table = pa.table({"Item ID": ["007", "008"], "title": [row[1] for row in ROWS], "gtin": [4006381333931.0, None]})
     (tmp_path / "my export [1] 100%.CSV").write_text(CSV, encoding="utf-8-sig")
-    (tmp_path / "a.csv.gz").write_bytes(gzip.compress(CSV.encode()))
+    (tmp_path / "feed-10:00.csv.gz").write_bytes(gzip.compress(CSV.encode()))
     (tmp_path / "a.jsonl").write_text("\n".join(map(json.dumps, table.to_pylist())))
     pq.write_table(table, tmp_path / "a.parquet")
     table = table.rename_columns(["item_id", "title", "gtin"])
