@@ -15,6 +15,8 @@ setup(
     packages=find_packages(include=[*PACKAGES, *(f"{name}.*" for name in PACKAGES)]),
     package_data={"": ["*.json", "*.sql", "*.xml", "profiles/*.yaml"]},
     install_requires=[
+        "accelerate>=1.10",
+        "bm25s>=0.2",
         "delta-spark>=4.4.1,<4.5",
         "faiss-cpu>=1.9",
         "filelock>=3.16",
@@ -31,11 +33,12 @@ setup(
         "scikit-learn>=1.5",
         "scipy>=1.13",
         "sentence-transformers>=6",
-        "torch>=2.6",
+        "torch>=2.9",
+        "transformers>=5.27",
         "typer>=0.20",
     ],
     extras_require={
-        "dev": ["hypothesis", "import-linter", "mypy", "py-rattler", "pytest", "ruff", "types-PyYAML"],
+        "dev": ["hypothesis", "import-linter", "mypy", "psutil", "py-rattler", "pytest", "ruff", "trl", "types-PyYAML"],
     },
     entry_points={"console_scripts": ["sidmill = jobs.cli:main"]},
 )

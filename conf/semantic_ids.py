@@ -37,18 +37,44 @@ class EmbedSettings(Section):
 
 
 class TokenizerSettings(Section):
-    kind: Literal["rq-kmeans"] = "rq-kmeans"
-    """How codes are learnt."""
+    kind: Literal["rq-kmeans", "hierarchical", "rq-vae", "joint"] = "rq-kmeans"
+    """`rq-kmeans`, `hierarchical`, `rq-vae` or `joint`."""
     levels: int = Field(5, ge=1, le=24)
     """Codes in a SID, before the collision code."""
     codewords: int = Field(32, ge=2, le=65_536)
     """Choices at each level."""
     sample_size: int = Field(100_000, ge=1, le=2_000_000)
-    """The most vectors that the driver collects to train on."""
+    """The most items that k-means, or `sidmill tokenizer` of any kind, trains on."""
     seed: int = Field(0, ge=0, lt=2**30)
-    """Picks the sample and the first centroids."""
+    """Picks the sample and the first weights."""
     token_template: str = Field("<{level}-{code}>", pattern=r"^<[^\s<>{}]*\{level\}[^\s<>{}]*\{code\}[^\s<>{}]*>$")
     """The spelling of one code, inside angle brackets. `{level}` is a letter."""
+    reassign_last_level: bool = False
+    """Move a new item whose codes are taken to the nearest last code that is free."""
+    dimensions: int = Field(64, ge=2)
+    """Of the vector that `rq-vae` and `joint` quantize. The settings below are theirs too."""
+    steps: int | None = Field(None, ge=1)
+    """By default enough to see each item 30 times."""
+    batch_size: int = Field(512, ge=2)
+    """Items in one step of one process, before their mates and hard negatives."""
+    learning_rate: float = Field(2e-3, gt=0)
+    """The peak, for the head, the codebooks and the decoder."""
+    dropout: float = Field(0.1, ge=0, lt=1)
+    """In the head's hidden layer."""
+    commitment_weight: float = Field(0.25, ge=0)
+    """Pulls vectors to their codewords."""
+    retrieval_weight: float = Field(0.125, ge=0)
+    """Of each of `joint`'s two InfoNCE losses."""
+    cluster_weight: float = Field(0.5, ge=0)
+    """Pulls an offer to its cluster mates in `joint`. 0 trains without clusters."""
+    temperature: float = Field(0.05, gt=0)
+    """Of InfoNCE."""
+    train_encoder: bool | None = None
+    """Whether `joint` trains the text encoder too. By default it does on a GPU."""
+    encoder_learning_rate: float = Field(2e-5, gt=0)
+    """The peak, for the text encoder."""
+    checkpoint_steps: int = Field(1_000, ge=1)
+    """Steps between checkpoints."""
 
 
 class SidsSettings(Section):
@@ -56,6 +82,11 @@ class SidsSettings(Section):
     """`sids` stops once the catalog is this many times the one that the tokenizer was made for."""
     min_title_overlap: float = Field(0.7, ge=0, le=1)
     """An item is another product once less than this share of its title's terms is as it was at assignment."""
+
+
+class DiagnosticsSettings(Section):
+    max_drift: float = Field(0.2, ge=0, le=1)
+    """Past this `drift`, the diagnostics advise a new tokenizer."""
 
 
 class TrainingSettings(Section):

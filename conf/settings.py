@@ -2,8 +2,9 @@ from pydantic import Field
 
 from conf.clusters import ClustersSettings
 from conf.ingest import IngestSettings
+from conf.retriever import RetrieverSettings
 from conf.section import Section
-from conf.semantic_ids import EmbedSettings, SidsSettings, TokenizerSettings, TrainingSettings
+from conf.semantic_ids import DiagnosticsSettings, EmbedSettings, SidsSettings, TokenizerSettings, TrainingSettings
 
 
 class Settings(Section):
@@ -12,6 +13,8 @@ class Settings(Section):
     embed: EmbedSettings = EmbedSettings()
     tokenizer: TokenizerSettings = TokenizerSettings()
     sids: SidsSettings = SidsSettings()
+    diagnostics: DiagnosticsSettings = DiagnosticsSettings()
     training: TrainingSettings = TrainingSettings()
+    retriever: RetrieverSettings = RetrieverSettings()
     spark: dict[str, str] = Field(default_factory=dict)
     """Any Spark property, as in `--set spark.driver.memory=6g`. What spark-submit was given wins."""

@@ -4,13 +4,15 @@ import hashlib
 import json
 import os
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any, Self
 
 import numpy as np
 
 from sidmill.errors import InputError
+from sidmill.precision import fast_precision
 
 # Families that need prefixes, by their model cards, but do not declare them in their files: (query, item).
 _UNDECLARED_PREFIXES = {
@@ -32,6 +34,12 @@ class EncoderSpec:
     item_prefix: str | None = None
     """None for the model's own."""
     query_prefix: str | None = None
+    folder: str | None = None
+    """Where the weights are, if they were trained with a tokenizer and are kept in its folder."""
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> Self:
+        return cls(**{**stored, "columns": tuple(stored["columns"])})
 
     @property
     def id(self) -> str:
@@ -64,32 +72,32 @@ class Encoder:
         import torch
         from sentence_transformers import SentenceTransformer
 
-        is_folder = Path(spec.model).is_dir()
-        if is_folder and _folder_hash(Path(spec.model)) != spec.revision:
+        self._spec = spec
+        source = spec.folder or spec.model
+        is_folder = Path(source).is_dir()
+        if is_folder and _folder_hash(Path(source)) != spec.revision:
             raise InputError(
-                f"The files in {spec.model} are not those that the tokenizer was trained on. Restore them, and keep "
+                f"The files in {source} are not those that the tokenizer was trained on. Restore them, and keep "
                 "a new model in a folder of its own."
             )
         device = "cuda" if torch.cuda.is_available() else "cpu"
-        if precision == "auto":
-            is_fast = torch.cuda.is_bf16_supported(False) if device == "cuda" else torch.cpu._is_avx512_bf16_supported()
-            precision = "bfloat16" if is_fast else "float32"
+        precision = fast_precision() if precision == "auto" else precision
         try:
-            self._model = SentenceTransformer(
-                spec.model,
+            self.network = SentenceTransformer(
+                source,
                 revision=None if is_folder else spec.revision,
                 device=device,
                 trust_remote_code=False,
                 model_kwargs={"use_safetensors": True, "dtype": getattr(torch, precision)},
             )
         except (OSError, ValueError) as error:
-            raise _unusable(spec.model, error) from None
-        self._model.max_seq_length = min(spec.max_tokens, self._model.max_seq_length or spec.max_tokens)
+            raise _unusable(source, error) from None
+        self.network.max_seq_length = min(spec.max_tokens, self.network.max_seq_length or spec.max_tokens)
 
         known = (pair for family, pair in _UNDECLARED_PREFIXES.items() if re.search(family, spec.model.lower()))
         usual_query, usual_item = next(known, ("", ""))
-        prompts = self._model.prompts
-        default = prompts.get(self._model.default_prompt_name)
+        prompts = self.network.prompts
+        default = prompts.get(self.network.default_prompt_name)
         own_item = prompts.get("document") or prompts.get("passage") or prompts.get("corpus") or default or usual_item
         own_query = prompts.get("query") or default or usual_query
         self._item_prefix = own_item if spec.item_prefix is None else spec.item_prefix
@@ -102,8 +110,27 @@ class Encoder:
     def encode_queries(self, texts: Sequence[str], batch_size: int = 64) -> np.ndarray:
         return self._encode(texts, self._query_prefix, "query", batch_size)
 
+    def item_features(self, texts: Sequence[str]) -> dict[str, Any]:
+        """The input of `network`, for training it."""
+        return dict(self.network.preprocess(list(texts), prompt=self._item_prefix, task="document"))
+
+    def query_features(self, texts: Sequence[str]) -> dict[str, Any]:
+        return dict(self.network.preprocess(list(texts), prompt=self._query_prefix, task="query"))
+
+    def save(self, folder: Path) -> EncoderSpec:
+        """Store the weights as they are now, as an encoder of their own."""
+        self.network.save(str(folder), create_model_card=False)
+        return replace(
+            self._spec,
+            model="fine-tuned",
+            revision=_folder_hash(folder),
+            folder=str(folder),
+            item_prefix=self._item_prefix,
+            query_prefix=self._query_prefix,
+        )
+
     def _encode(self, texts: Sequence[str], prefix: str, task: str, batch_size: int) -> np.ndarray:
-        encoded = self._model.encode(
+        encoded = self.network.encode(
             list(texts),
             prompt=prefix,
             task=task,

@@ -4,6 +4,7 @@ import difflib
 import re
 from typing import NamedTuple
 
+from sidmill.matching.keys import gtin_key
 from sidmill.matching.titles import Kind, Title, kind_of, letters_of, read_title
 from sidmill.matching.units import MARK
 
@@ -22,7 +23,7 @@ class Listing(NamedTuple):
 
 def is_same_product(before: Listing, after: Listing, min_title_overlap: float) -> bool:
     """A key that appears or goes away decides nothing, and nor does a new size or colour."""
-    gtins = [_valid_gtin(listing.gtin) for listing in (before, after)]
+    gtins = [gtin_key(listing.gtin, shop="") for listing in (before, after)]
     if all(gtins) and gtins[0] != gtins[1]:
         return False
     old, new = (read_title(_DISCOUNT.sub(" ", listing.title)) for listing in (before, after))
@@ -64,10 +65,3 @@ def _figure_kind(term: str) -> str | None:
 def _disagree(one: str | None, other: str | None) -> bool:
     one, other = letters_of(one), letters_of(other)
     return one not in other and other not in one
-
-
-def _valid_gtin(text: str | None) -> str | None:
-    digits = re.sub(r"[\s-]", "", text or "").zfill(14)
-    if not re.fullmatch(r"[0-9]{14}", digits) or not int(digits):
-        return None
-    return None if sum(int(digit) * (1 if at % 2 else 3) for at, digit in enumerate(digits)) % 10 else digits

@@ -1,9 +1,12 @@
 """How the integers of a SID are written as tokens."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from string import ascii_lowercase
+
+import numpy as np
 
 COLLISION_BASE = 100
 
@@ -28,6 +31,35 @@ class Spelling:
             rest, digit = divmod(rest, COLLISION_BASE)
             suffix = leading[digit] + suffix
         return "".join(tokens[code] for tokens, code in zip(of_levels, codes, strict=True)) + suffix
+
+    def token_positions(self, codes: np.ndarray, collision_codes: np.ndarray) -> np.ndarray:
+        """`[SIDs, longest]` positions in `vocabulary`, padded with -1."""
+        leading = self.levels * self.codewords
+        digits = np.ones(len(codes), np.int8)
+        while (is_longer := collision_codes >= COLLISION_BASE ** int(digits.max(initial=1))).any():
+            digits += is_longer
+        positions = np.full(
+            (len(codes), self.levels + int(digits.max(initial=1))), -1, np.min_scalar_type(-len(self.vocabulary))
+        )
+        for level in range(self.levels):
+            positions[:, level] = codes[:, level] + level * self.codewords
+        for place in range(positions.shape[1] - self.levels):
+            rows = np.flatnonzero(digits > place)
+            digit = collision_codes[rows] // COLLISION_BASE**place % COLLISION_BASE
+            positions[rows, self.levels - 1 - place + digits[rows]] = leading + digit + (0 if place else COLLISION_BASE)
+        return positions
+
+    def positions_in(self, sid: str) -> list[int]:
+        """A spelled SID's tokens, as positions in `vocabulary`."""
+        return [self._positions[token] for token in re.findall("<[^>]*>", sid)]
+
+    def token_list(self) -> bytes:
+        """The content of tokens.txt."""
+        return "".join(f"{token}\n" for token in self.vocabulary).encode()
+
+    @cached_property
+    def _positions(self) -> dict[str, int]:
+        return {token: position for position, token in enumerate(self.vocabulary)}
 
     @property
     def vocabulary(self) -> list[str]:

@@ -1,3 +1,5 @@
+import os
+
 import pytest
 from hypothesis import settings as hypothesis_settings
 
@@ -5,6 +7,9 @@ from conf.loading import load_settings
 from jobs.core.options import RunOptions
 from tests.support import ENCODER, day
 
+os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+# Otherwise `datasets` reports each load to a download counter.
+os.environ["HF_UPDATE_DOWNLOAD_COUNTS"] = "0"
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis_settings.load_profile("seeded")
 

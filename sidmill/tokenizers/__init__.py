@@ -2,8 +2,9 @@
 
 import hashlib
 import json
+import shutil
 from collections.abc import Callable, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Self
@@ -14,13 +15,17 @@ import safetensors.numpy
 from sidmill.encoder import EncoderSpec
 from sidmill.errors import InputError
 from sidmill.spelling import Spelling
-from sidmill.tokenizers import rq_kmeans
+from sidmill.tokenizers import hierarchical, projection, rq_kmeans
 
 FORMAT_VERSION = 1
-MANIFEST, WEIGHTS, TOKENS = "manifest.json", "weights.safetensors", "tokens.txt"
+MANIFEST, WEIGHTS, TOKENS, ENCODER = "manifest.json", "weights.safetensors", "tokens.txt", "encoder"
 
-Weights = Mapping[str, np.ndarray]
-_QUANTIZERS: dict[str, Callable[[Weights, np.ndarray], np.ndarray]] = {"rq-kmeans": rq_kmeans.quantize}
+_QUANTIZERS = {
+    "rq-kmeans": rq_kmeans.quantize,
+    "hierarchical": hierarchical.quantize,
+    "rq-vae": projection.quantize,
+    "joint": projection.quantize,
+}
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -30,45 +35,58 @@ class Tokenizer:
     spelling: Spelling
     catalog_items: int
     """The size of the catalog that it was made for."""
-    weights: Weights
+    reassigns_last_level: bool
+    weights: Mapping[str, np.ndarray]
 
-    def codes(self, vectors: np.ndarray) -> np.ndarray:
-        """`[items, levels]` from the encoder's `[items, dimensions]`. An item's codes do not depend on its batch."""
-        return _QUANTIZERS[self.kind](self.weights, vectors)
+    def quantize(self, vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """From the encoder's `[items, dimensions]`: codes `[items, levels]`, and distances to the last codewords.
+
+        An item's codes do not depend on its batch.
+        """
+        return _QUANTIZERS[self.kind](self.weights, vectors, self.spelling.levels)
 
     @cached_property
     def version(self) -> str:
-        files = self.to_files()
-        return f"{self.kind}-{hashlib.sha256(files[MANIFEST] + files[WEIGHTS]).hexdigest()[:10]}"
+        digest = hashlib.sha256(self._manifest() + safetensors.numpy.save(dict(self.weights)))
+        return f"{self.kind}-{digest.hexdigest()[:10]}"
 
-    def to_files(self) -> dict[str, bytes]:
-        """The folder's content by file name, for any file system."""
+    def save(self, folder: Path) -> None:
+        """The manifest comes last, and marks the folder complete."""
+        folder.mkdir(parents=True, exist_ok=True)
+        if self.encoder.folder and Path(self.encoder.folder) != folder / ENCODER:
+            shutil.copytree(self.encoder.folder, folder / ENCODER, dirs_exist_ok=True)
+        (folder / WEIGHTS).write_bytes(safetensors.numpy.save(dict(self.weights)))
+        (folder / TOKENS).write_bytes(self.spelling.token_list())
+        (folder / MANIFEST).write_bytes(self._manifest())
+
+    @classmethod
+    def load(cls, folder: str | Path, read: Callable[[str], bytes] = lambda path: Path(path).read_bytes()) -> Self:
+        """`read` fetches a file, for a folder on another file system."""
+        try:
+            manifest = json.loads(read(f"{folder}/{MANIFEST}"))
+            if manifest["format_version"] > FORMAT_VERSION:
+                raise InputError(f"{folder} is from a newer release. Upgrade sidmill to use it.")
+            encoder = EncoderSpec.from_json(manifest["encoder"])
+            return cls(
+                kind=manifest["kind"],
+                encoder=replace(encoder, folder=encoder.folder and f"{folder}/{ENCODER}".removeprefix("file:")),
+                spelling=Spelling(**manifest["spelling"]),
+                catalog_items=manifest["catalog_items"],
+                reassigns_last_level=manifest["reassigns_last_level"],
+                weights=safetensors.numpy.load(read(f"{folder}/{WEIGHTS}")),
+            )
+        except (KeyError, OSError, TypeError, ValueError, safetensors.SafetensorError):
+            raise InputError(
+                f"{folder} is not a whole tokenizer folder. Make one with `sidmill train tokenizer`."
+            ) from None
+
+    def _manifest(self) -> bytes:
         manifest = {
             "format_version": FORMAT_VERSION,
             "kind": self.kind,
-            "encoder": asdict(self.encoder),
+            "encoder": asdict(self.encoder) | {"folder": self.encoder.folder and ENCODER},
             "spelling": asdict(self.spelling),
             "catalog_items": self.catalog_items,
+            "reassigns_last_level": self.reassigns_last_level,
         }
-        return {
-            WEIGHTS: safetensors.numpy.save(dict(self.weights)),
-            TOKENS: "".join(f"{token}\n" for token in self.spelling.vocabulary).encode(),
-            MANIFEST: json.dumps(manifest, indent=2).encode(),
-        }
-
-    @classmethod
-    def from_files(cls, read: Callable[[str], bytes]) -> Self:
-        manifest = json.loads(read(MANIFEST))
-        if manifest["format_version"] > FORMAT_VERSION or manifest["kind"] not in _QUANTIZERS:
-            raise InputError("This tokenizer is from a newer release. Upgrade sidmill to use it.")
-        return cls(
-            kind=manifest["kind"],
-            encoder=EncoderSpec(**manifest["encoder"] | {"columns": tuple(manifest["encoder"]["columns"])}),
-            spelling=Spelling(**manifest["spelling"]),
-            catalog_items=manifest["catalog_items"],
-            weights=safetensors.numpy.load(read(WEIGHTS)),
-        )
-
-    @classmethod
-    def load(cls, folder: str | Path) -> Self:
-        return cls.from_files(lambda name: (Path(folder) / name).read_bytes())
+        return json.dumps(manifest, indent=2).encode()

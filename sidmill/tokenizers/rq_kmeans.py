@@ -17,14 +17,15 @@ def train(vectors: np.ndarray, *, levels: int, codewords: int, seed: int) -> dic
     return codebooks
 
 
-def quantize(codebooks: Mapping[str, np.ndarray], vectors: np.ndarray) -> np.ndarray:
+def quantize(codebooks: Mapping[str, np.ndarray], vectors: np.ndarray, levels: int) -> tuple[np.ndarray, np.ndarray]:
     residuals = np.array(vectors, np.float32)
-    codes = np.empty((len(vectors), len(codebooks)), np.int32)
-    for level in range(len(codebooks)):
+    codes = np.empty((len(vectors), levels), np.int32)
+    for level in range(levels):
         codebook = codebooks[f"codebook.{level}"]
-        codes[:, level] = nearest(residuals, codebook)
+        distances = squared_distances(residuals, codebook)
+        codes[:, level] = distances.argmin(axis=1)
         residuals -= codebook[codes[:, level]]
-    return codes
+    return codes, distances.astype(np.float32)
 
 
 def kmeans(points: np.ndarray, count: int, seed: int) -> np.ndarray:
@@ -47,9 +48,12 @@ def kmeans(points: np.ndarray, count: int, seed: int) -> np.ndarray:
 
 
 def nearest(points: np.ndarray, centroids: np.ndarray) -> np.ndarray:
+    step = max(1, 2**22 // max(centroids.shape))
+    blocks = (points[start : start + step] for start in range(0, len(points), step))
+    return np.concatenate([squared_distances(block, centroids).argmin(axis=1) for block in blocks])
+
+
+def squared_distances(points: np.ndarray, centroids: np.ndarray) -> np.ndarray:
     """In float64, as float32 sums vary with the batch's shape by enough to flip a close call."""
-    wide = centroids.astype(np.float64)
-    half_norms = (wide**2).sum(axis=1) / 2
-    step = max(1, 2**22 // max(wide.shape))
-    blocks = (points[start : start + step] for start in range(0, max(1, len(points)), step))
-    return np.concatenate([(half_norms - block @ wide.T).argmin(axis=1) for block in blocks])
+    points, centroids = points.astype(np.float64), centroids.astype(np.float64)
+    return (points**2).sum(axis=1)[:, None] - 2 * points @ centroids.T + (centroids**2).sum(axis=1)

@@ -1,0 +1,1 @@
+"""Scores a retriever beside its baselines."""

@@ -1,0 +1,37 @@
+"""BM25 and exact dense retrieval. Each gives the rows of the best items for each query."""
+
+import re
+from collections.abc import Sequence
+
+import bm25s
+import faiss
+import numpy as np
+
+from sidmill.prompts import normalise_query
+
+_UNSPACED = r"\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
+
+
+def bm25(texts: Sequence[str], queries: Sequence[str], depth: int) -> list[list[int]]:
+    """An item that shares no term with the query is not returned."""
+    index = bm25s.BM25()
+    index.index([_terms(text) for text in texts], show_progress=False)
+    rankings = []
+    for query in queries:
+        terms = _terms(query)
+        scores = index.get_scores(terms) if terms else np.zeros(0)
+        matching = np.flatnonzero(scores)
+        rankings.append(matching[np.argsort(-scores[matching], kind="stable")[:depth]].tolist())
+    return rankings
+
+
+def dense(item_vectors: np.ndarray, query_vectors: np.ndarray, depth: int) -> list[list[int]]:
+    _, rows = faiss.knn(query_vectors, item_vectors, min(depth, len(item_vectors)), faiss.METRIC_INNER_PRODUCT)
+    return rows.tolist()
+
+
+def _terms(text: str) -> list[str]:
+    """Runs of letters or of digits, and pairs of characters in scripts without spaces."""
+    plain = normalise_query(text)
+    pairs = [run[at : at + 2] for run in re.findall(f"[{_UNSPACED}]+", plain) for at in range(max(1, len(run) - 1))]
+    return re.findall(rf"[^\W\d_{_UNSPACED}]+|\d+", plain) + pairs

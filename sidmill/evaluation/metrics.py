@@ -1,0 +1,14 @@
+"""Item-level ranking metrics for one query."""
+
+import math
+from collections.abc import Sequence, Set
+
+DEPTH = 100
+
+
+def score_ranking(ranked: Sequence[str], relevant: Set[str]) -> dict[str, float]:
+    """Recall is the share of the relevant items found. NDCG counts each of them alike."""
+    is_hit = [item in relevant for item in ranked]
+    ideal = sum(1 / math.log2(rank + 2) for rank in range(min(10, len(relevant))))
+    recalls = {f"recall@{k}": sum(is_hit[:k]) / len(relevant) for k in (1, 10, DEPTH)}
+    return recalls | {"ndcg@10": sum(hit / math.log2(rank + 2) for rank, hit in enumerate(is_hit[:10])) / ideal}

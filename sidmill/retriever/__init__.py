@@ -1,0 +1,1 @@
+"""The generative retriever: a causal model that answers a query with SIDs."""

@@ -1,0 +1,121 @@
+"""A Hugging Face causal model that chooses among the SID tokens."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import torch
+import transformers
+from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, trainers
+
+from sidmill.errors import InputError
+
+IGNORED = -1
+
+
+class SidNetwork(torch.nn.Module):
+    """Its softmax is over the SID tokens alone, in training as in search: nothing else may follow a prompt."""
+
+    def __init__(self, model: Any, text_tokenizer: Any, sid_tokens: Sequence[str]) -> None:
+        super().__init__()
+        self.model, self.text_tokenizer = model, text_tokenizer
+        if not torch.cuda.is_available():
+            # On a CPU, the fused kernel's backward pass is the slower one for prompts this short.
+            model.set_attn_implementation("eager")
+        self.sid_ids: torch.Tensor
+        self.register_buffer(
+            "sid_ids", torch.tensor(text_tokenizer.convert_tokens_to_ids(sid_tokens)), persistent=False
+        )
+
+    @classmethod
+    def from_pretrained(cls, name: str | Path, sid_tokens: Sequence[str]) -> Self:
+        """SID tokens that the model lacks are added as ordinary ones, since decoding drops special tokens."""
+        try:
+            text_tokenizer = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+            model = transformers.AutoModelForCausalLM.from_pretrained(
+                name, trust_remote_code=False, use_safetensors=True, dtype=torch.float32
+            )
+        except (OSError, ValueError) as error:
+            cause = " ".join(str(error).split())[:300]
+            raise InputError(f"Cannot load {name} as a causal model with safetensors weights. ({cause})") from None
+        text_tokenizer.add_tokens(list(sid_tokens))
+        if len(text_tokenizer) > model.get_input_embeddings().num_embeddings:
+            model.resize_token_embeddings(len(text_tokenizer), mean_resizing=False)
+        return cls(model, text_tokenizer, sid_tokens)
+
+    @classmethod
+    def from_scratch(
+        cls, texts: Iterable[str], sid_tokens: Sequence[str], *, layers: int, width: int, vocabulary: int
+    ) -> Self:
+        """A small Llama, with a BPE learnt from `texts`."""
+        bpe = Tokenizer(models.BPE())
+        bpe.normalizer = normalizers.Sequence([normalizers.NFKC(), normalizers.Lowercase()])
+        # Spaces and most punctuation go, and letters part from digits, so "KD-55X" and "kd 55x" read the same.
+        words = pre_tokenizers.Split(Regex(r"[\p{L}\p{M}]+|\p{N}+|\+"), "removed", invert=True)
+        bpe.pre_tokenizer = pre_tokenizers.Sequence(
+            [words, pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)]
+        )
+        bpe.decoder = decoders.ByteLevel()
+        alphabet = pre_tokenizers.ByteLevel.alphabet()
+        bpe.train_from_iterator(
+            texts,
+            trainers.BpeTrainer(
+                vocab_size=vocabulary, special_tokens=["<end>"], initial_alphabet=alphabet, show_progress=False
+            ),
+        )
+        text_tokenizer = transformers.PreTrainedTokenizerFast(
+            tokenizer_object=bpe, eos_token="<end>", pad_token="<end>"
+        )
+        text_tokenizer.add_tokens([transformers.AddedToken(token, normalized=False) for token in sid_tokens])
+        config = transformers.LlamaConfig(
+            vocab_size=len(text_tokenizer),
+            hidden_size=width,
+            intermediate_size=2 * width,
+            num_hidden_layers=layers,
+            num_attention_heads=width // math.gcd(width, 64),
+            bos_token_id=None,
+            eos_token_id=0,
+            tie_word_embeddings=True,
+        )
+        return cls(transformers.LlamaForCausalLM(config), text_tokenizer, sid_tokens)
+
+    def prompt_ids(self, prompts: Sequence[str]) -> list[list[int]]:
+        return self.text_tokenizer(list(prompts), return_attention_mask=False)["input_ids"]
+
+    def log_probs(self, hidden: torch.Tensor) -> torch.Tensor:
+        """`[..., SID tokens]` from the model's last hidden states, `[..., width]`."""
+        head = self.model.get_output_embeddings()
+        bias = None if head.bias is None else head.bias[self.sid_ids]
+        return torch.nn.functional.linear(hidden, head.weight[self.sid_ids], bias).float().log_softmax(-1)
+
+    def sid_log_likelihood(self, input_ids: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
+        """`[examples]`. Padding is on the right, where a causal model needs no mask to ignore it."""
+        is_target = targets != IGNORED
+        hidden = self.model.base_model(input_ids=input_ids, use_cache=False).last_hidden_state[is_target]
+        picked = self.log_probs(hidden).gather(1, targets[is_target][:, None])[:, 0]
+        return picked.new_zeros(len(input_ids)).index_add(0, is_target.nonzero()[:, 0], picked)
+
+    def forward(self, **tasks: Mapping[str, torch.Tensor]) -> dict[str, torch.Tensor]:
+        """Each task's part of the weighted mean loss for one SID."""
+        total_weight = sum(task["weights"].sum() for task in tasks.values())
+        return {
+            name: -(self.sid_log_likelihood(task["input_ids"], task["targets"]) * task["weights"]).sum() / total_weight
+            for name, task in tasks.items()
+        }
+
+    def examples(self, prompts: Sequence[Sequence[int]], sids: Sequence[Sequence[int]]) -> dict[str, torch.Tensor]:
+        """`input_ids` and `targets`, `[examples, length]`. A SID is given as positions among the SID tokens."""
+        sid_ids = self.sid_ids.tolist()
+        shape = (len(prompts), max(len(prompt) + len(sid) for prompt, sid in zip(prompts, sids, strict=True)) - 1)
+        input_ids, targets = np.zeros(shape, np.int64), np.full(shape, IGNORED)
+        for row, (prompt, sid) in enumerate(zip(prompts, sids, strict=True)):
+            end = len(prompt) + len(sid) - 1
+            input_ids[row, :end] = [*prompt, *(sid_ids[token] for token in sid[:-1])]
+            targets[row, len(prompt) - 1 : end] = sid
+        return {"input_ids": torch.from_numpy(input_ids), "targets": torch.from_numpy(targets)}
+
+    def save(self, folder: Path) -> None:
+        self.model.save_pretrained(folder)
+        self.text_tokenizer.save_pretrained(folder)

@@ -1,0 +1,60 @@
+"""From queries to live items, with a trained model folder."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import torch
+
+from sidmill.prompts import query_prompt
+from sidmill.retriever.beam import beam_search
+from sidmill.retriever.network import SidNetwork
+from sidmill.retriever.trie import Trie
+from sidmill.spelling import Spelling
+from sidmill.training.folders import RETRIEVER_DATA, RETRIEVER_MODEL, Folder
+from sidmill.vectors import to_matrix
+
+# Each hypothesis holds a copy of its prompt's keys and values.
+HYPOTHESES_PER_BATCH = 1_600
+
+
+class Hit(NamedTuple):
+    item_id: str
+    score: float
+    """The log-likelihood of the SID."""
+    sid: str
+    title: str
+
+
+class Retriever:
+    def __init__(self, model: str | Path, sids: str | Path | None = None) -> None:
+        """Searches the SIDs that the model was trained with, or those of the newer export `sids`."""
+        self.folder = Folder.open(model, RETRIEVER_MODEL)
+        source = self.folder if sids is None else Folder.open(sids, RETRIEVER_DATA)
+        self.folder.require_tokenizer_of(source)
+        spelling = Spelling(**self.folder.manifest["spelling"])
+
+        listed = source.read("sids")
+        listed = listed.filter(pc.field("available"))
+        self._items = listed.select(["item_id", "sid", "title"])
+        codes = to_matrix(listed["codes"], spelling.levels)
+        self._trie = Trie.build(spelling.token_positions(codes, listed["collision_code"].to_numpy()))
+        device = "cuda" if torch.cuda.is_available() else "cpu"
+        self._network = SidNetwork.from_pretrained(self.folder.path, spelling.vocabulary).to(device).eval()
+
+    def search(self, queries: Sequence[str], top: int = 10, beams: int = 100) -> list[list[Hit]]:
+        """The best `top` available items for each query. The beam is at least that wide."""
+        beams = max(beams, top)
+        prompts = [query_prompt(query, self.folder.manifest["max_prompt_chars"]) for query in queries]
+        per_batch = max(1, HYPOTHESES_PER_BATCH // beams)
+        results = []
+        for start in range(0, len(prompts), per_batch):
+            batch = self._network.prompt_ids(prompts[start : start + per_batch])
+            with torch.autocast("cuda", torch.bfloat16, enabled=torch.cuda.is_available()):
+                found = beam_search(self._network, batch, self._trie, beams)
+            for hits in found:
+                items = self._items.take(pa.array([row for row, _ in hits[:top]], pa.int64())).to_pylist()
+                results.append([Hit(score=score, **item) for item, (_, score) in zip(items, hits, strict=False)])
+        return results

@@ -1,0 +1,63 @@
+"""Endless shuffled batches from Parquet, with one block of rows in memory at a time."""
+
+import random
+from collections.abc import Callable, Iterator, Sequence
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import pyarrow.parquet as pq
+
+BLOCK_ROWS = 50_000
+# Rows are sorted by length within this many batches, which spares padding and keeps the order random.
+BATCHES_PER_POOL = 16
+
+Row = dict[str, Any]
+
+
+class RowStream:
+    """The order depends on the seed alone, so a resumed run and every process see the same one."""
+
+    def __init__(self, files: Sequence[Path], columns: Sequence[str], seed: str) -> None:
+        self._columns, self._seed = list(columns), seed
+        self._blocks: list[tuple[Path, int, int, int]] = []
+        for file in files:
+            metadata = pq.read_metadata(file)
+            for group in range(metadata.num_row_groups):
+                rows = metadata.row_group(group).num_rows
+                self._blocks += [(file, group, at, min(BLOCK_ROWS, rows - at)) for at in range(0, rows, BLOCK_ROWS)]
+        self.rows = sum(block[3] for block in self._blocks)
+
+    def batches(
+        self,
+        size: int,
+        skip: int,
+        prepare: Callable[[list[Row], random.Random], list[Any]],
+        length: Callable[[Any], int],
+    ) -> Iterator[list[Any]]:
+        """Batches of `size` prepared rows, after the first `skip`. Skipped pools are not read."""
+        pool_rows = size * BATCHES_PER_POOL
+        first_pool, skip = divmod(skip, BATCHES_PER_POOL)
+        rows = self._shuffled(first_pool * pool_rows)
+        for pool in count(first_pool):
+            rng = random.Random(f"{self._seed} pool {pool}")
+            prepared = sorted(prepare([next(rows) for _ in range(pool_rows)], rng), key=length)
+            starts = rng.sample(range(0, pool_rows, size), BATCHES_PER_POOL)
+            yield from (prepared[start : start + size] for start in starts[skip:])
+            skip = 0
+
+    def first_rows(self, limit: int) -> list[Row]:
+        rows = self._shuffled(0)
+        return [next(rows) for _ in range(min(limit, self.rows))]
+
+    def _shuffled(self, skip: int) -> Iterator[Row]:
+        first_epoch, skip = divmod(skip, self.rows)
+        for epoch in count(first_epoch):
+            rng = random.Random(f"{self._seed} epoch {epoch}")
+            for file, group, at, size in rng.sample(self._blocks, len(self._blocks)):
+                if skip < size:
+                    with pq.ParquetFile(file) as parquet:
+                        rows = parquet.read_row_group(group, self._columns).slice(at, size).to_pylist()
+                    random.Random(f"{self._seed} {epoch} {file.name} {group} {at}").shuffle(rows)
+                    yield from rows[skip:]
+                skip = max(0, skip - size)

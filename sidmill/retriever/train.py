@@ -1,0 +1,181 @@
+"""Trains the retriever: Product2Code, then Query2Code with Product2Code mixed in."""
+
+import math
+import random
+import re
+import shutil
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import torch
+
+from sidmill.errors import InputError
+from sidmill.prompts import query_prompt
+from sidmill.retriever.network import SidNetwork
+from sidmill.retriever.stream import Row, RowStream
+from sidmill.spelling import Spelling
+from sidmill.training.folders import MANIFEST, RETRIEVER_DATA, RETRIEVER_MODEL, Folder, manifest_bytes
+from sidmill.training.loop import Batch, Schedule, Trainer
+
+TEXTS_FOR_VOCABULARY = 200_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class RetrieverRecipe:
+    """The `retriever` section of the settings, which documents each field."""
+
+    base_model: str | None
+    layers: int
+    width: int
+    vocabulary: int
+    steps: int | None
+    epochs: float | None
+    batch_size: int
+    learning_rate: float | None
+    first_stage_share: float
+    product_share: float
+    title_query_share: float
+    checkpoint_steps: int
+    seed: int
+
+
+class _Example(NamedTuple):
+    prompt: list[int]
+    sid: list[int]
+    weight: float
+
+
+def train_retriever(
+    data: str | Path, out: str | Path, recipe: RetrieverRecipe, init_from: str | Path | None = None
+) -> None:
+    """`init_from` is an earlier model of the same tokenizer version. Going on from it skips the first stage."""
+    export, out = Folder.open(data, RETRIEVER_DATA), Path(out)
+    earlier = None if init_from is None else Folder.open(init_from, RETRIEVER_MODEL)
+    if earlier:
+        earlier.require_tokenizer_of(export)
+        if recipe.base_model:
+            raise InputError("--init-from already says which model to train. Leave out the base model.")
+    streams = {
+        "product2code": RowStream(
+            export.files("train", "product2code"), ["prompt", "completion", "weight"], f"{recipe.seed} p"
+        ),
+        "query2code": RowStream(
+            export.files("train", "query2code"), ["prompt", "completion", "weight"], f"{recipe.seed} q"
+        ),
+        "title2code": RowStream(export.files("sids"), ["title", "sid"], f"{recipe.seed} t"),
+    }
+    trainer = Trainer(out, {"data": export.manifest, "init_from": earlier and earlier.manifest, **asdict(recipe)})
+
+    torch.manual_seed(recipe.seed)
+    spelling = Spelling(**export.manifest["spelling"])
+    base_model = earlier.manifest["base_model"] if earlier else recipe.base_model
+    if start := earlier.path if earlier else base_model:
+        network = SidNetwork.from_pretrained(start, spelling.vocabulary)
+    else:
+        sample = [
+            row["prompt"]
+            for task in ("product2code", "query2code")
+            for row in streams[task].first_rows(TEXTS_FOR_VOCABULARY)
+        ]
+        network = SidNetwork.from_scratch(
+            sample, spelling.vocabulary, layers=recipe.layers, width=recipe.width, vocabulary=recipe.vocabulary
+        )
+
+    rows_per_step = recipe.batch_size * trainer.accelerator.num_processes
+    epochs = recipe.epochs or (3 if base_model else 30)
+    rows = streams["product2code"].rows + streams["query2code"].rows
+    steps = recipe.steps or max(1 if base_model else 500, math.ceil(epochs * rows / rows_per_step))
+    stages = _stages(recipe, steps, has_queries=streams["query2code"].rows > 0, is_fresh=earlier is None)
+    feed = _Feed(network, spelling, streams, export.manifest["max_prompt_chars"])
+    trainer.fit(
+        network,
+        _optimizers(network, recipe.learning_rate, is_small=base_model is None),
+        partial(feed.batches, stages, trainer.accelerator.process_index, trainer.accelerator.num_processes),
+        Schedule(steps=steps, checkpoint_steps=recipe.checkpoint_steps),
+    )
+
+    def save() -> None:
+        network.save(out)
+        shutil.copytree(export.path / "sids", out / "sids", dirs_exist_ok=True)
+        inherited = {key: export.manifest[key] for key in ("tokenizer_version", "spelling", "max_prompt_chars")}
+        (out / MANIFEST).write_bytes(
+            manifest_bytes(RETRIEVER_MODEL, **inherited, base_model=base_model, steps=steps, recipe=asdict(recipe))
+        )
+
+    trainer.finish(save)
+
+
+def title_query(title: str, rng: random.Random) -> str:
+    """What a shopper might type: some of the title's words, in order, with the early ones more likely."""
+    words = title.split() if " " in title else re.findall(".{1,2}", title)
+    keep, fade = rng.uniform(0.6, 1), rng.uniform(0.8, 1)
+    return " ".join([word for at, word in enumerate(words) if rng.random() < keep * fade**at] or words[:1])
+
+
+def _stages(
+    recipe: RetrieverRecipe, steps: int, *, has_queries: bool, is_fresh: bool
+) -> list[tuple[int, dict[str, int]]]:
+    """Each stage's steps, and how many rows of each task go into one of its batches."""
+    shares = {"product2code": recipe.product_share, "title2code": recipe.title_query_share}
+    shares["query2code"] = (1 - sum(shares.values())) * has_queries
+    total = sum(shares.values())
+    if not total:
+        raise InputError("The export has no queries to train on. Raise retriever.product_share or title_query_share.")
+    mixed = {task: max(1, round(recipe.batch_size * share / total)) for task, share in shares.items() if share > 1e-9}
+    first = round(steps * recipe.first_stage_share) * is_fresh
+    return [(first, {"product2code": recipe.batch_size}), (steps - first, mixed)]
+
+
+def _optimizers(network: SidNetwork, learning_rate: float | None, *, is_small: bool) -> list[torch.optim.Optimizer]:
+    """Muon for the layers of a model from scratch, and AdamW for the rest and for any pretrained model."""
+    rate = learning_rate or (6e-3 if is_small else 5e-5)
+    is_matrix = {p: is_small and p.ndim == 2 and ".layers." in name for name, p in network.named_parameters()}
+    others = [parameter for parameter, chosen in is_matrix.items() if not chosen]
+    optimizers: list[torch.optim.Optimizer] = [
+        torch.optim.AdamW(others, rate, (0.9, 0.98), weight_decay=0.05, fused=True)
+    ]
+    if matrices := [parameter for parameter, chosen in is_matrix.items() if chosen]:
+        optimizers.append(torch.optim.Muon(matrices, rate, weight_decay=0.05, adjust_lr_fn="match_rms_adamw"))
+    return optimizers
+
+
+@dataclass(frozen=True)
+class _Feed:
+    network: SidNetwork
+    spelling: Spelling
+    streams: dict[str, RowStream]
+    max_prompt_chars: int
+
+    def batches(
+        self, stages: list[tuple[int, dict[str, int]]], rank: int, processes: int, start: int
+    ) -> Iterator[Batch]:
+        for steps, sizes in stages:
+            of_tasks = [
+                islice(
+                    self.streams[task].batches(size, start * processes, self._prepare, lambda e: len(e.prompt)),
+                    rank,
+                    None,
+                    processes,
+                )
+                for task, size in sizes.items()
+            ]
+            for examples in islice(zip(*of_tasks, strict=True), max(0, steps - start)):
+                yield dict(zip(sizes, map(self._collate, examples), strict=True))
+            start = max(0, start - steps)
+
+    def _prepare(self, rows: list[Row], rng: random.Random) -> list[_Example]:
+        prompts = [
+            row.get("prompt") or query_prompt(title_query(row["title"], rng), self.max_prompt_chars) for row in rows
+        ]
+        return [
+            _Example(prompt, self.spelling.positions_in(row.get("completion") or row["sid"]), row.get("weight", 1.0))
+            for prompt, row in zip(self.network.prompt_ids(prompts), rows, strict=True)
+        ]
+
+    def _collate(self, examples: list[_Example]) -> dict[str, Any]:
+        prompts, sids, weights = zip(*examples, strict=True)
+        return self.network.examples(prompts, sids) | {"weights": torch.tensor(weights)}

@@ -1,0 +1,49 @@
+"""A trie of token sequences in three flat arrays."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+PADDING = -1
+ROOT = 0
+
+
+@dataclass(frozen=True)
+class Trie:
+    """Nodes are numbered level by level, so the children of node n are `first_child[n]` up to `first_child[n + 1]`."""
+
+    token: np.ndarray
+    first_child: np.ndarray
+    sequence: np.ndarray
+    """For a leaf, the row that ends there. Otherwise -1."""
+
+    @classmethod
+    def build(cls, sequences: np.ndarray) -> Self:
+        """From `[rows, length]`, padded with -1. No row may repeat another or be a prefix of it."""
+        rows = np.lexsort(sequences.T[::-1]).astype(np.int32)
+        parents = np.zeros(len(rows), np.int32)
+        tokens, child_counts, ends = [np.full(1, PADDING, sequences.dtype)], [], [np.full(1, -1, np.int32)]
+        for depth in range(sequences.shape[1]):
+            token = sequences[rows, depth]
+            starts_node = np.ones(len(rows), bool)
+            starts_node[1:] = (parents[1:] != parents[:-1]) | (token[1:] != token[:-1])
+            is_last = (
+                sequences[rows, depth + 1] == PADDING if depth + 1 < sequences.shape[1] else np.ones(len(rows), bool)
+            )
+            # In sorted order, a row that ends comes first among those with its prefix.
+            if (is_last[:-1] & ~starts_node[1:]).any():
+                raise ValueError("One sequence repeats another, or is a prefix of it.")
+            child_counts.append(np.bincount(parents[starts_node], minlength=len(tokens[-1])).astype(np.int32))
+            tokens.append(token[starts_node])
+            ends.append(np.where(is_last, rows, -1)[starts_node])
+            rows, parents = rows[~is_last], (np.cumsum(starts_node, dtype=np.int32) - 1)[~is_last]
+        counts = np.concatenate([np.ones(1, np.int32), *child_counts, np.zeros(len(tokens[-1]), np.int32)])
+        return cls(np.concatenate(tokens), np.cumsum(counts, out=counts), np.concatenate(ends))
+
+    def children(self, nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Every child of these nodes: its parent's position in `nodes`, and its own number."""
+        first = self.first_child[nodes]
+        counts = self.first_child[nodes + 1] - first
+        parent = np.repeat(np.arange(len(nodes)), counts)
+        return parent, np.arange(len(parent)) + (first - (np.cumsum(counts) - counts))[parent]

@@ -1,0 +1,109 @@
+"""What a tokenizer learns from, in memory, and the batches that are drawn from it."""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from scipy import sparse
+
+from sidmill.vectors import to_matrix
+
+MATES_PER_STEP = 5
+_TEXT, _IDS = pa.string(), pa.list_(pa.string())
+_NO_ROWS = pa.schema({"query": _TEXT, "item_id": _TEXT, "mate_ids": _IDS, "negative_ids": _IDS}).empty_table()
+_NO_QUERIES = pa.schema({"query": _TEXT, "text": _TEXT, "embedding": pa.list_(pa.float32())}).empty_table()
+
+
+class Draw(NamedTuple):
+    """A batch as row numbers. `sidmill.tokenizers.network.Joint` describes its parts."""
+
+    items: np.ndarray
+    anchors: int
+    mates: np.ndarray
+    queries: np.ndarray
+    is_no_negative: np.ndarray
+
+
+@dataclass(frozen=True, kw_only=True)
+class Examples:
+    item_texts: pa.ChunkedArray
+    item_vectors: np.ndarray
+    clusters: np.ndarray
+    mates: np.ndarray
+    """`[items, most mates]`, padded with -1."""
+    query_texts: pa.ChunkedArray
+    query_vectors: np.ndarray
+    pairs: np.ndarray
+    """`[pairs, 2]`: a query, and an item that answers it."""
+    hard_negatives: np.ndarray
+    """`[pairs, most hard negatives]`, padded with -1."""
+    answering_clusters: sparse.csr_array
+    """`[queries, clusters]`"""
+
+    @classmethod
+    def of(cls, items: pa.Table, rows: pa.Table = _NO_ROWS, queries: pa.Table = _NO_QUERIES) -> Self:
+        """From items and queries with their vectors, and training rows of `train_tokenizer`. Order does not matter."""
+        items, queries = items.sort_by("item_id"), queries.sort_by("query")
+        ids = items["item_id"].combine_chunks()
+        rows = rows.filter(pc.is_in(rows["item_id"], ids)).sort_by([("query", "ascending"), ("item_id", "ascending")])
+        own, asked = (
+            rows.filter(pc.field("query") == ""),
+            rows.filter(pc.is_in(rows["query"], queries["query"].combine_chunks())),
+        )
+
+        listed_mates = _padded_positions(own["mate_ids"], ids)
+        mates = np.full((len(ids), listed_mates.shape[1]), -1, np.int32)
+        mates[_positions(own["item_id"], ids)] = listed_mates
+        clusters = np.asarray(items["cluster_id"].combine_chunks().dictionary_encode().indices)
+        pairs = np.stack(
+            [_positions(asked["query"], queries["query"].combine_chunks()), _positions(asked["item_id"], ids)], axis=1
+        )
+        answers = (np.ones(len(pairs), bool), (pairs[:, 0], clusters[pairs[:, 1]]))
+        item_vectors = to_matrix(items["embedding"])
+        return cls(
+            item_texts=items["text"],
+            item_vectors=item_vectors,
+            clusters=clusters,
+            mates=mates,
+            query_texts=queries["text"],
+            query_vectors=to_matrix(queries["embedding"], item_vectors.shape[1]),
+            pairs=pairs,
+            hard_negatives=_padded_positions(asked["negative_ids"], ids),
+            answering_clusters=sparse.csr_array(answers, shape=(len(queries), len(ids))),
+        )
+
+    def draw(self, size: int, rng: np.random.Generator) -> Draw:
+        """Half the anchors answer a query. The rest come from the whole catalog, which the codes must cover."""
+        chosen = rng.integers(len(self.pairs), size=size // 2) if len(self.pairs) else np.zeros(0, int)
+        queries, answers = self.pairs[chosen].T
+        anchors = np.concatenate([answers, rng.integers(len(self.item_vectors), size=size - len(chosen))])
+        negatives = _sample_each(self.hard_negatives[chosen], 1, rng).ravel()
+        candidates = np.concatenate([anchors, negatives[negatives >= 0]])
+
+        mate_items = _sample_each(self.mates[anchors], MATES_PER_STEP, rng)
+        is_mate = mate_items >= 0
+        mates = np.where(is_mate, len(candidates) + np.cumsum(is_mate).reshape(is_mate.shape) - 1, -1)
+        # An offer of any product that answers the query is no negative, whether or not it was labelled.
+        answering = self.answering_clusters[queries].tocoo()
+        keys = np.arange(len(queries))[:, None] * len(self.clusters) + self.clusters[candidates]
+        is_no_negative = np.isin(keys, answering.row.astype(np.int64) * len(self.clusters) + answering.col)
+        return Draw(np.concatenate([candidates, mate_items[is_mate]]), len(anchors), mates, queries, is_no_negative)
+
+
+def _positions(values: pa.Array | pa.ChunkedArray, among: pa.Array) -> np.ndarray:
+    return np.asarray(pc.index_in(values, among).fill_null(-1), np.int32)
+
+
+def _padded_positions(lists: pa.ChunkedArray, among: pa.Array) -> np.ndarray:
+    lengths = np.asarray(pc.list_value_length(lists), int)
+    padded = np.full((len(lists), max(1, lengths.max(initial=0))), -1, np.int32)
+    padded[np.arange(padded.shape[1]) < lengths[:, None]] = _positions(pc.list_flatten(lists), among)
+    return padded
+
+
+def _sample_each(padded: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    """Up to `count` of each row's entries, with its padding last."""
+    order = np.argsort(rng.random(padded.shape) + (padded < 0), axis=1)
+    return np.take_along_axis(padded, order[:, :count], axis=1)

@@ -1,0 +1,186 @@
+"""The networks behind `rq-vae` and `joint`. Every squared error is summed over dimensions and averaged over rows."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import nn
+from torch.nn import functional as F
+
+from sidmill.tokenizers import rq_kmeans
+
+HIDDEN = 512
+
+
+@dataclass(frozen=True, kw_only=True)
+class LossWeights:
+    commitment: float
+    retrieval: float
+    cluster: float
+    temperature: float
+
+
+class Quantized(NamedTuple):
+    codes: torch.Tensor
+    """`[rows, levels]`"""
+    residuals: torch.Tensor
+    """`[rows, levels, dimensions]`: what each level was given."""
+    codewords: torch.Tensor
+    """`[rows, levels, dimensions]`: what it chose."""
+
+
+class Mlp(nn.Module):
+    """A linear map, and a hidden layer beside it."""
+
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__()
+        self.direct, self.hidden, self.output = (
+            nn.Linear(inputs, outputs),
+            nn.Linear(inputs, HIDDEN),
+            nn.Linear(HIDDEN, outputs),
+        )
+
+    def forward(self, rows: torch.Tensor, dropout: float = 0.0) -> torch.Tensor:
+        return self.direct(rows) + self.output(F.dropout(F.relu(self.hidden(rows)), dropout, self.training))
+
+
+class ResidualQuantizer(nn.Module):
+    """A head from the encoder's vectors to `h`, codebooks that quantize `h`, and a decoder."""
+
+    center: torch.Tensor
+    scale: torch.Tensor
+
+    def __init__(
+        self, sample: torch.Tensor, *, dimensions: int, decoded: int, levels: int, codewords: int, dropout: float
+    ) -> None:
+        super().__init__()
+        # An encoder's unit vectors crowd around one direction, and have small entries.
+        self.register_buffer("center", sample.mean(0))
+        self.register_buffer("scale", 1 / (sample - self.center).square().mean().sqrt().clamp(min=1e-3))
+        self.head, self.decoder = Mlp(sample.shape[1], dimensions), Mlp(dimensions, decoded)
+        self.codebooks = nn.Parameter(torch.zeros(levels, codewords, dimensions))
+        self._dropout = dropout
+
+    def standardise(self, vectors: torch.Tensor) -> torch.Tensor:
+        return (vectors - self.center) * self.scale
+
+    def project(self, vectors: torch.Tensor) -> torch.Tensor:
+        """`h`: `[..., dimensions]`, of length 1."""
+        return F.normalize(self.head(self.standardise(vectors), self._dropout).float(), dim=-1)
+
+    def quantize(self, h: torch.Tensor) -> Quantized:
+        steps, residual = [], h
+        with torch.autocast(h.device.type, enabled=False):
+            for codebook in self.codebooks:
+                code = torch.cdist(residual.detach(), codebook.detach()).argmin(1)
+                steps.append((code, residual, F.embedding(code, codebook)))
+                residual = residual - steps[-1][2].detach()
+        return Quantized(*(torch.stack(part, dim=1) for part in zip(*steps, strict=True)))
+
+    def decode(self, h: torch.Tensor, commitment: float) -> tuple[torch.Tensor, dict[str, torch.Tensor]]:
+        """The decoder's output, and the two losses that tie `h` to its codewords."""
+        _, residuals, codewords = self.quantize(h)
+        losses = {
+            "codebook": squared_error(codewords.flatten(1), residuals.flatten(1)),
+            "commitment": commitment * squared_error(residuals.flatten(1), codewords.flatten(1)),
+        }
+        # Its value is the codewords' sum, and a loss on the output reaches both them and `h`.
+        return self.decoder(codewords.sum(1) + h - h.detach()).float(), losses
+
+    @torch.no_grad()
+    def start_codebooks(self, h: torch.Tensor, seed: int) -> None:
+        levels, codewords, dimensions = self.codebooks.shape
+        trained = rq_kmeans.train(h.cpu().numpy(), levels=levels, codewords=codewords, seed=seed)
+        self.codebooks.copy_(
+            torch.from_numpy(np.stack([np.resize(book, (codewords, dimensions)) for book in trained.values()]))
+        )
+
+    @torch.no_grad()
+    def restart_dead_codewords(self, h: torch.Tensor) -> None:
+        """Move each codeword that no row of `h` chose onto a row that its level serves badly."""
+        for level, codebook in enumerate(self.codebooks):
+            codes, residuals, codewords = (part[:, level] for part in self.quantize(h))
+            dead = (torch.bincount(codes, minlength=len(codebook)) == 0).nonzero()[: len(h), 0]
+            codebook[dead] = residuals[(residuals - codewords).norm(dim=1).topk(len(dead)).indices]
+
+    def weights(self) -> dict[str, np.ndarray]:
+        """As a tokenizer folder stores them."""
+        tensors = {name: value for name, value in self.state_dict().items() if name != "codebooks"}
+        tensors |= {f"codebook.{level}": codebook for level, codebook in enumerate(self.codebooks)}
+        return {name: value.detach().cpu().numpy().copy() for name, value in tensors.items()}
+
+    def load_weights(self, weights: Mapping[str, np.ndarray]) -> None:
+        state = {name: torch.tensor(value) for name, value in weights.items()}
+        self.load_state_dict(
+            {"codebooks": torch.stack([state.pop(f"codebook.{n}") for n in range(len(self.codebooks))]), **state}
+        )
+
+
+class RqVae(nn.Module):
+    """TIGER's tokenizer: reconstructs the frozen encoder's vector from its codes."""
+
+    def __init__(self, quantizer: ResidualQuantizer, weights: LossWeights) -> None:
+        super().__init__()
+        self.quantizer, self._weights = quantizer, weights
+
+    def forward(self, items: torch.Tensor) -> dict[str, torch.Tensor]:
+        decoded, losses = self.quantizer.decode(self.quantizer.project(items), self._weights.commitment)
+        # Of about length 1, like `h`, so that the losses are on one scale.
+        target = self.quantizer.standardise(items) / items.shape[1] ** 0.5
+        return {"reconstruction": squared_error(decoded, target), **losses}
+
+
+class Joint(nn.Module):
+    """The paper's tokenizer: one encoder and head for queries and products, trained with the codebooks."""
+
+    def __init__(
+        self, quantizer: ResidualQuantizer, weights: LossWeights, text_encoder: nn.Module | None = None
+    ) -> None:
+        super().__init__()
+        self.quantizer, self.text_encoder, self._weights = quantizer, text_encoder, weights
+
+    def forward(
+        self, items: Any, anchors: int, mates: torch.Tensor, queries: Any, is_no_negative: torch.Tensor
+    ) -> dict[str, torch.Tensor]:
+        """`items` and `queries` are vectors, or the text encoder's features if it trains too.
+
+        The first `anchors` items are trained on, and query i is answered by item i. `is_no_negative` is
+        `[queries, anchors and hard negatives]`. `mates` is `[anchors, up to 5]` rows of `items`, padded with -1.
+        """
+        weights = self._weights
+        everything = self.quantizer.project(self._vectors(items))
+        h = everything[: is_no_negative.shape[1]]
+        decoded, losses = self.quantizer.decode(h, weights.commitment)
+        losses["reconstruction"] = squared_error(decoded, h)
+
+        is_mate = mates >= 0
+        if weights.cluster and (has_mates := is_mate.any(1)).any():
+            means = (everything[mates] * is_mate[..., None]).sum(1)[has_mates] / is_mate.sum(1, keepdim=True)[has_mates]
+            losses["cluster"] = weights.cluster * squared_error(h[:anchors][has_mates], means)
+        if weights.retrieval and len(is_no_negative):
+            asked = self.quantizer.project(self._vectors(queries))
+            for name, answers in (("retrieval", h), ("retrieval_decoded", decoded)):
+                losses[name] = weights.retrieval * info_nce(asked, answers, is_no_negative, weights.temperature)
+        return losses
+
+    def _vectors(self, texts: Any) -> torch.Tensor:
+        if self.text_encoder is None:
+            return texts
+        return F.normalize(self.text_encoder(texts)["sentence_embedding"].float(), dim=-1)
+
+
+def squared_error(moved: torch.Tensor, target: torch.Tensor) -> torch.Tensor:
+    """Only `moved` gets a gradient."""
+    return (moved - target.detach()).square().sum(-1).mean()
+
+
+def info_nce(
+    queries: torch.Tensor, items: torch.Tensor, is_no_negative: torch.Tensor, temperature: float
+) -> torch.Tensor:
+    """Query i against its answer, item i, and every item that is a true negative for it."""
+    answers = torch.arange(len(queries), device=queries.device)
+    is_masked = is_no_negative & (torch.arange(len(items), device=queries.device) != answers[:, None])
+    cosines = (queries @ F.normalize(items, dim=-1).T).float()
+    return F.cross_entropy(cosines.masked_fill(is_masked, -torch.inf) / temperature, answers)

@@ -1,0 +1,1 @@
+"""What every trainer shares: the exported folder, and the loop."""

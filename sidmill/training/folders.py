@@ -1,0 +1,70 @@
+"""The folders that pass between machines: exports and models. Each has a manifest with its kind and format."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from sidmill.errors import InputError
+
+FORMAT_VERSION = 1
+MANIFEST = "manifest.json"
+CHECKPOINTS = "checkpoints"
+SPLITS = ("train", "validation", "test")
+
+TOKENIZER_DATA, RETRIEVER_DATA, RETRIEVER_MODEL = "tokenizer-data", "retriever-data", "retriever-model"
+_MADE_BY = {
+    TOKENIZER_DATA: "sidmill export tokenizer --to DIR",
+    RETRIEVER_DATA: "sidmill export retriever --to DIR",
+    RETRIEVER_MODEL: "sidmill train retriever --data DIR --out DIR",
+}
+
+
+def manifest_bytes(kind: str, **entries: Any) -> bytes:
+    return json.dumps({"format_version": FORMAT_VERSION, "kind": kind, **entries}, indent=2).encode()
+
+
+@dataclass(frozen=True)
+class Folder:
+    path: Path
+    manifest: dict[str, Any]
+
+    @classmethod
+    def open(cls, path: str | Path, kind: str) -> Self:
+        try:
+            manifest = json.loads((Path(path) / MANIFEST).read_bytes())
+        except (OSError, ValueError):
+            manifest = None
+        if not isinstance(manifest, dict) or manifest.get("kind") != kind:
+            raise InputError(f"{path} is not a finished {kind} folder. Make one with `{_MADE_BY[kind]}`.")
+        if manifest["format_version"] > FORMAT_VERSION:
+            raise InputError(f"{path} is from a newer release. Upgrade sidmill to use it.")
+        return cls(Path(path), manifest)
+
+    def files(self, part: str, prefix: str = "") -> list[Path]:
+        return sorted((self.path / part).glob(f"{prefix}*.parquet"))
+
+    def read(self, part: str, columns: Sequence[str] | None = None) -> pa.Table:
+        """All of one part, such as `sids` or `test`."""
+        files = self.files(part)
+        if not files:
+            raise InputError(f"{self.path} has no {part} rows. If it should have, export it again with more queries.")
+        return pa.concat_tables(pq.read_table(file, columns=columns) for file in files)
+
+    def require_tokenizer_of(self, other: "Folder") -> None:
+        ours, theirs = self.manifest["tokenizer_version"], other.manifest["tokenizer_version"]
+        if ours != theirs:
+            raise InputError(
+                f"{self.path} was trained on the SIDs of tokenizer {ours}, but {other.path} has those of {theirs}. "
+                f"Train a new model on them, or export again after `sidmill tokenizer --promote {ours}`."
+            )
+
+
+def require_free(out: Path) -> None:
+    """A trainer writes to a new or empty folder, or to one in which it was interrupted."""
+    if out.exists() and (not out.is_dir() or (any(out.iterdir()) and not (out / CHECKPOINTS).is_dir())):
+        raise InputError(f"{out} already holds something. Give --out a new folder.")

@@ -1,0 +1,131 @@
+"""One training loop, on Accelerate: mixed precision, several processes under torchrun, and checkpoints."""
+
+import hashlib
+import json
+import logging
+import math
+import shutil
+import time
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from accelerate import Accelerator, DistributedDataParallelKwargs
+from accelerate.utils import send_to_device
+
+from sidmill.errors import InputError
+from sidmill.precision import fast_precision
+from sidmill.training.folders import CHECKPOINTS, require_free
+
+WARMUP_SHARE = 0.05
+DECAY_SHARE = 0.5
+SECONDS_BETWEEN_LOGS = 20
+
+log = logging.getLogger("sidmill")
+Batch = Mapping[str, Any]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Schedule:
+    steps: int
+    checkpoint_steps: int
+
+
+class Trainer:
+    """Trains into `out`. A rerun with the same `recipe` goes on from its last checkpoint."""
+
+    def __init__(self, out: Path, recipe: Mapping[str, Any]) -> None:
+        require_free(out)
+        on_cpu = not torch.cuda.is_available()
+        self.accelerator = Accelerator(
+            cpu=on_cpu, kwargs_handlers=[DistributedDataParallelKwargs(find_unused_parameters=True)]
+        )
+        self._is_mixed = fast_precision() == "bfloat16"
+        self._checkpoints = out / CHECKPOINTS
+        described = json.dumps([recipe, self.accelerator.num_processes], sort_keys=True, default=str)
+        self._recipe = hashlib.sha256(described.encode()).hexdigest()[:12]
+        if any(not found.name.startswith(self._recipe) for found in self._finished_checkpoints()):
+            raise InputError(f"{out} has checkpoints from other data or settings. Delete it, or give another --out.")
+        self.accelerator.wait_for_everyone()
+        self._checkpoints.mkdir(parents=True, exist_ok=True)
+
+    def fit(
+        self,
+        model: torch.nn.Module,
+        optimizers: list[torch.optim.Optimizer],
+        batches: Callable[[int], Iterator[Batch]],
+        schedule: Schedule,
+        after_step: Callable[[int], None] = lambda _: None,
+    ) -> None:
+        """`model(**batch)` gives its losses by name, and `batches(step)` this process's batches from that step on."""
+        accelerator = self.accelerator
+        peaks = [[group["lr"] for group in optimizer.param_groups] for optimizer in optimizers]
+        prepared, *optimizers = accelerator.prepare(model, *optimizers)
+        start = self._resume()
+        prepared.train()
+        logged_at, logged_step = time.monotonic(), start
+        for step, batch in zip(range(start, schedule.steps), batches(start), strict=False):
+            torch.manual_seed(step * accelerator.num_processes + accelerator.process_index)
+            with torch.autocast(accelerator.device.type, torch.bfloat16, enabled=self._is_mixed):
+                losses = prepared(**send_to_device(batch, accelerator.device))
+            total = torch.stack(list(losses.values())).sum()
+            if not torch.isfinite(total):
+                raise InputError(
+                    f"The loss is {total.item()} at step {step + 1}. Train again with a lower learning rate."
+                )
+            accelerator.backward(total)
+            accelerator.clip_grad_norm_(prepared.parameters(), 1.0)
+            for optimizer, of_groups in zip(optimizers, peaks, strict=True):
+                for group, peak in zip(optimizer.param_groups, of_groups, strict=True):
+                    group["lr"] = peak * rate_factor(step, schedule.steps)
+                optimizer.step()
+                optimizer.zero_grad()
+            after_step(done := step + 1)
+
+            if done % schedule.checkpoint_steps == 0 and done < schedule.steps:
+                self._save(done)
+            elapsed = time.monotonic() - logged_at
+            if accelerator.is_main_process and (elapsed > SECONDS_BETWEEN_LOGS or done == schedule.steps):
+                shown = ", ".join(f"{name} {loss.item():.3f}" for name, loss in losses.items())
+                log.info(f"train: step {done:,} of {schedule.steps:,}, {(done - logged_step) / elapsed:.1f}/s; {shown}")
+                logged_at, logged_step = time.monotonic(), done
+        model.eval()
+
+    def finish(self, save: Callable[[], None]) -> None:
+        """Save the result from one process, and only then drop the checkpoints."""
+        self.accelerator.wait_for_everyone()
+        if self.accelerator.is_main_process:
+            save()
+            shutil.rmtree(self._checkpoints)
+        self.accelerator.wait_for_everyone()
+        self.accelerator.end_training()
+
+    def _finished_checkpoints(self) -> list[Path]:
+        return sorted(self._checkpoints.glob("*-step-*"))
+
+    def _resume(self) -> int:
+        found = self._finished_checkpoints()
+        if not found:
+            return 0
+        self.accelerator.load_state(str(found[-1]), load_kwargs={"weights_only": True}, map_location="cpu")
+        step = int(found[-1].name.rpartition("-")[2])
+        log.info(f"train: resuming after step {step:,}")
+        return step
+
+    def _save(self, step: int) -> None:
+        unfinished = self._checkpoints / "unfinished"
+        self.accelerator.save_state(str(unfinished))
+        self.accelerator.wait_for_everyone()
+        if self.accelerator.is_main_process:
+            older = self._finished_checkpoints()
+            unfinished.rename(self._checkpoints / f"{self._recipe}-step-{step:09d}")
+            for checkpoint in older:
+                shutil.rmtree(checkpoint)
+        self.accelerator.wait_for_everyone()
+
+
+def rate_factor(step: int, steps: int) -> float:
+    """Up from zero, level, then down to zero."""
+    return min((step + 1) / math.ceil(WARMUP_SHARE * steps), 1.0, (steps - step) / (DECAY_SHARE * steps))

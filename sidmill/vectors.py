@@ -1,0 +1,15 @@
+"""Between Arrow lists of one length and matrices, without a copy where Arrow's memory is in one piece."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+
+def to_matrix(lists: pa.Array | pa.ChunkedArray, width: int = -1) -> np.ndarray:
+    """`width` is needed only if there may be no rows."""
+    return np.asarray(pc.list_flatten(lists)).reshape(len(lists), width)
+
+
+def to_lists(matrix: np.ndarray) -> pa.Array:
+    offsets = np.arange(len(matrix) + 1, dtype=np.int32) * matrix.shape[1]
+    return pa.ListArray.from_arrays(offsets, matrix.ravel())

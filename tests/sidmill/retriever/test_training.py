@@ -1,0 +1,138 @@
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from itertools import islice
+from pathlib import Path
+
+import psutil
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+import safetensors.torch
+import torch
+import transformers
+
+from conf.retriever import RetrieverSettings
+from sidmill.errors import InputError
+from sidmill.retriever.network import SidNetwork
+from sidmill.retriever.search import Retriever
+from sidmill.retriever.stream import BATCHES_PER_POOL, RowStream
+from sidmill.retriever.train import RetrieverRecipe, train_retriever
+from sidmill.training.loop import Trainer
+
+SMALL = {"layers": 1, "width": 32, "vocabulary": 300, "batch_size": 16, "steps": 150}
+
+
+def recipe(**values):
+    return RetrieverRecipe(**RetrieverSettings(**SMALL | values).model_dump())
+
+
+def found(retriever, query, top=1):
+    return [hit.item_id for hit in retriever.search([query], top)[0]]
+
+
+def test_a_model_finds_live_items_and_takes_newer_sids_of_its_own_tokenizer(export, tmp_path):
+    model = tmp_path / "model"
+    train_retriever(export(without=["red-drill"]), model, recipe())
+    assert found(Retriever(model), "Blue  CHAIR") == ["blue-chair"]
+    assert len(found(Retriever(model), "red drill", 99)) == 15
+
+    newer = export("newer", without=["blue-chair"], unavailable=["red-chair"])
+    everything = found(Retriever(model, newer), "blue chair", 99)
+    assert len(everything) == 14 and "red-drill" in everything and not {"blue-chair", "red-chair"} & set(everything)
+
+    train_retriever(newer, tmp_path / "next", recipe(steps=2, learning_rate=1e-5), init_from=model)
+    assert found(Retriever(tmp_path / "next"), "green kettle") == ["green-kettle"]
+
+    other = export("other", version="v2")
+    for misuse in (lambda: Retriever(model, other), lambda: train_retriever(other, tmp_path / "bad", recipe(), model)):
+        with pytest.raises(InputError, match=r"tokenizer v1, but .* those of v2"):
+            misuse()
+    with pytest.raises(InputError, match="already holds something"):
+        train_retriever(newer, model, recipe())
+    with pytest.raises(InputError, match="not a finished retriever-model"):
+        Retriever(newer)
+
+
+def test_a_pretrained_model_gains_sid_tokens_that_survive_decoding(export, tmp_path):
+    train_retriever(export(), tmp_path / "model", recipe(base_model="distilbert/distilgpt2", steps=2, batch_size=4))
+    text_tokenizer = transformers.AutoTokenizer.from_pretrained(tmp_path / "model")
+    ids = text_tokenizer("<a-1><b-2><z-0>")["input_ids"]
+    assert (len(ids), text_tokenizer.decode(ids, skip_special_tokens=True)) == (3, "<a-1><b-2><z-0>")
+    assert len(found(Retriever(tmp_path / "model"), "red kettle", 5)) == 5
+
+
+@pytest.mark.parametrize("dies_after", [2, 8])
+def test_a_resumed_run_ends_with_the_weights_of_a_whole_one(export, tmp_path, monkeypatch, dies_after):
+    data, settings = export(), recipe(steps=12, checkpoint_steps=2, first_stage_share=0.3)
+    train_retriever(data, tmp_path / "whole", settings)
+    save = Trainer._save
+
+    def save_and_die(trainer, step):
+        save(trainer, step)
+        if step == dies_after:
+            raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Trainer, "_save", save_and_die)
+        train_retriever(data, tmp_path / "resumed", settings)
+    with pytest.raises(InputError, match="other data or settings"):
+        train_retriever(data, tmp_path / "resumed", recipe(steps=13))
+
+    steps, forward = [], SidNetwork.forward
+    monkeypatch.setattr(SidNetwork, "forward", lambda *args, **tasks: steps.append(1) or forward(*args, **tasks))
+    train_retriever(data, tmp_path / "resumed", settings)
+    assert len(steps) == 12 - dies_after
+    torch.testing.assert_close(
+        *(safetensors.torch.load_file(tmp_path / run / "model.safetensors") for run in ("whole", "resumed"))
+    )
+
+
+def test_two_processes_under_torchrun_train_and_resume(export, tmp_path):
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        port = free.getsockname()[1]
+    programs, model = Path(sys.executable).parent, tmp_path / "model"
+    settings = [f"--set=retriever.{key}={value}" for key, value in (SMALL | {"checkpoint_steps": 10}).items()]
+    command = [
+        programs / "torchrun",
+        "--nproc-per-node=2",
+        "--master-addr=127.0.0.1",
+        f"--master-port={port}",
+        "--no-python",
+    ]
+    command += [programs / "sidmill", "train", "retriever", "--data", export(), "--out", model, *settings]
+    environment = os.environ | {"GLOO_SOCKET_IFNAME": socket.if_indextoname(1), "CUDA_VISIBLE_DEVICES": ""}
+
+    first = psutil.Popen(command, env=environment)
+    while not list(model.glob("checkpoints/*-step-*")):
+        assert first.poll() is None
+        time.sleep(0.02)
+    for process in (*first.children(recursive=True), first):
+        process.send_signal(signal.SIGKILL)
+    first.wait()
+
+    second = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=300)
+    assert second.returncode == 0, second.stderr
+    assert second.stderr.count("resuming after step") == 2
+    assert found(Retriever(model), "black jacket") == ["black-jacket"]
+
+
+def test_a_stream_gives_each_row_once_an_epoch_and_can_start_anywhere(tmp_path, monkeypatch):
+    monkeypatch.setattr("sidmill.retriever.stream.BLOCK_ROWS", 7)
+    for part in range(2):
+        pq.write_table(
+            pa.table({"n": range(32 * part, 32 * part + 32)}), tmp_path / f"{part}.parquet", row_group_size=20
+        )
+
+    def batches(skip, count):
+        stream = RowStream(sorted(tmp_path.iterdir()), ["n"], "seed")
+        return list(islice(stream.batches(2, skip, lambda rows, _: [row["n"] for row in rows], lambda _: 0), count))
+
+    whole = batches(0, 6 * BATCHES_PER_POOL)
+    assert sorted(n for batch in whole[:32] for n in batch) == list(range(64))
+    assert whole[:32] != whole[32:64]
+    assert all(batches(skip, 5) == whole[skip : skip + 5] for skip in (3, 16, 30, 50))
