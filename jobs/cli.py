@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import typer
 
 from conf.loading import SettingsError
-from jobs.commands import clusters, pipeline, semantic_ids, tables
+from jobs.commands import clusters, models, pipeline, semantic_ids, tables
 from jobs.core.progress import log
 from sidmill.errors import GateError, InputError
 
@@ -21,13 +21,15 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for commands in (pipeline, clusters, semantic_ids, tables):
+for commands in (pipeline, clusters, semantic_ids, tables, models):
     app.add_typer(commands.app)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run one command and exit. An internal fault keeps its traceback, and Python's exit code 1."""
     os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+    os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+    os.environ.setdefault("HF_HUB_VERBOSITY", "error")
     log.handlers, log.propagate = [logging.StreamHandler(sys.stderr)], False
     log.setLevel(logging.INFO)
     try:

@@ -79,11 +79,11 @@ def vectors_of(embeddings: DataFrame, spec: EncoderSpec) -> DataFrame:
     return embeddings.where(F.col("model") == spec.id).select("content_hash", "embedding")
 
 
-def require_vectors(run: Run, contents: DataFrame, spec: EncoderSpec) -> None:
+def require_vectors(options: RunOptions, contents: DataFrame, embeddings: DataFrame, spec: EncoderSpec) -> None:
     """Stop unless every `content_hash` has its vector."""
-    if not contents.join(vectors_of(run.read(ITEM_EMBEDDINGS), spec), "content_hash", "left_anti").isEmpty():
+    if not contents.join(vectors_of(embeddings, spec), "content_hash", "left_anti").isEmpty():
         raise InputError(
-            f"Some items have no embedding from {spec.model} yet. Run `{run.options.command('embed')}` first, "
+            f"Some items have no embedding from {spec.model} yet. Run `{options.command('embed')}` first, "
             "with the same settings."
         )
 

@@ -10,6 +10,7 @@ from pyspark.sql import functions as F
 from jobs.core.options import RunOptions
 from jobs.core.warehouse import Warehouse
 from jobs.embed import chosen_encoder, with_content
+from jobs.files.index_json import write_index
 from jobs.files.writer import write_file
 from jobs.registry import Registry
 from jobs.sids import live_sids
@@ -30,10 +31,13 @@ _ORDER = {
 
 
 def export(spark: SparkSession, options: RunOptions, table: str, to: str | PathLike[str]) -> int:
-    """Write `current_rows` to a .csv, .jsonl or .parquet file, and return how many there are."""
+    """Write `current_rows` to .csv, .jsonl or .parquet, or SIDs to an index.json. Returns how many there are."""
     declared = _table_named(table)
     rows = current_rows(spark, options, table)
-    write_file(rows, str(to), _ORDER.get(declared, declared.key))
+    if declared is ITEM_SIDS and str(to).lower().endswith(".json"):
+        write_index(rows, str(to))
+    else:
+        write_file(rows, str(to), _ORDER.get(declared, declared.key))
     return rows.count()
 
 

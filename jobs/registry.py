@@ -1,9 +1,11 @@
 """The warehouse's tokenizers: their folders, and which of them are in use."""
 
+import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import lru_cache
+from pathlib import Path
 from typing import Any, Self
 
 from pyspark.sql import SparkSession
@@ -46,12 +48,16 @@ class Registry:
         return list(dict.fromkeys(filter(None, [self.active(), newest])))
 
     def load(self, version: str) -> Tokenizer:
-        folder = self.warehouse.path(folder_of(version))
-        return Tokenizer.from_files(lambda name: self.warehouse.files.read(f"{folder}/{name}"))
+        return Tokenizer.load(self.warehouse.path(folder_of(version)), self.warehouse.files.read)
 
     def save(self, tokenizer: Tokenizer) -> None:
-        for name, content in tokenizer.to_files().items():
-            self.warehouse.files.write(self.warehouse.path(f"{folder_of(tokenizer.version)}/{name}"), content)
+        """A version is a hash of its folder, so a known one is left alone. Any other folder is a killed run's."""
+        if tokenizer.version not in self.versions:
+            target = self.warehouse.path(folder_of(tokenizer.version))
+            self.warehouse.files.delete(target)
+            with tempfile.TemporaryDirectory() as local:
+                tokenizer.save(Path(local))
+                self.warehouse.files.upload(local, target)
 
 
 @lru_cache(maxsize=4)

@@ -17,10 +17,11 @@ from schemas.inputs import ITEMS
 from schemas.semantic_ids import ITEM_EMBEDDINGS, ITEM_SIDS, TOKENIZERS
 from sidmill.errors import GateError
 from sidmill.identity import Listing
+from sidmill.spelling import Spelling
 from sidmill.tokenizers import Tokenizer
 from udfs.columns import over_batches
 from udfs.identity import are_same_products
-from udfs.quantize import quantize, spell
+from udfs.quantize import QUANTIZED_DDL, REASSIGNED_DDL, quantize, reassign_prefix, spell
 
 JOB = Job(name="sids", reads=[ITEMS, ITEM_EMBEDDINGS, TOKENIZERS], writes=[ITEM_SIDS], sections=["sids"])
 LISTING = Listing._fields
@@ -57,6 +58,16 @@ def with_collision_codes(coded: DataFrame, history: DataFrame) -> DataFrame:
     return coded.join(highest, "codes", "left").withColumn("collision_code", collision_code).drop("highest")
 
 
+def with_free_last_codes(coded: DataFrame, history: DataFrame, spelling: Spelling) -> DataFrame:
+    """Move each new item off codes that another item has or ever had, where its prefix has a last code free."""
+    prefix = F.slice("codes", 1, spelling.levels - 1)
+    new = coded.select("item_id", "codes", "last_distances", prefix.alias("prefix"))
+    held = history.select("codes", prefix.alias("prefix")).distinct().join(new, "prefix", "left_semi")
+    by_prefix = new.unionByName(held, allowMissingColumns=True).groupBy("prefix")
+    moved = by_prefix.applyInArrow(lambda rows: reassign_prefix(spelling.codewords, rows), REASSIGNED_DDL)
+    return coded.drop("codes").join(moved, "item_id")
+
+
 def _assign(run: Run) -> Counts:
     registry = Registry.read(run.warehouse, run.version(TOKENIZERS))
     tokenizers = {version: registry.load(version) for version in registry.in_use}
@@ -85,12 +96,7 @@ def _changes(run: Run, version: str, tokenizer: Tokenizer) -> DataFrame:
     retired = live.join(items, _same_listing(items, live), "left_anti").join(stays, "item_id", "left_anti")
 
     newcomers = unsettled.join(rightful, "item_id", "left_anti")
-    require_vectors(run, newcomers, tokenizer.encoder)
-    needed = vectors_of(run.read(ITEM_EMBEDDINGS), tokenizer.encoder).join(newcomers, "content_hash", "left_semi")
-    codes = needed.select(
-        "content_hash", over_batches(partial(quantize, tokenizer), "array<int>")("embedding").alias("codes")
-    )
-    assigned = with_collision_codes(newcomers.join(run.keep(codes), "content_hash"), history).withColumns(
+    assigned = with_collision_codes(_coded(run, newcomers, history, tokenizer), history).withColumns(
         {
             "sid": over_batches(partial(spell, tokenizer.spelling), "string")("codes", "collision_code"),
             "tokenizer_version": F.lit(version),
@@ -107,6 +113,15 @@ def _changes(run: Run, version: str, tokenizer: Tokenizer) -> DataFrame:
         rows.select(*ITEM_SIDS.column_names, F.lit(change).alias("change")) for change, rows in by_change.items()
     )
     return reduce(DataFrame.unionByName, labelled)
+
+
+def _coded(run: Run, newcomers: DataFrame, history: DataFrame, tokenizer: Tokenizer) -> DataFrame:
+    embeddings = run.read(ITEM_EMBEDDINGS)
+    require_vectors(run.options, newcomers, embeddings, tokenizer.encoder)
+    needed = vectors_of(embeddings, tokenizer.encoder).join(newcomers, "content_hash", "left_semi")
+    quantized = needed.withColumn("quantized", over_batches(partial(quantize, tokenizer), QUANTIZED_DDL)("embedding"))
+    coded = newcomers.join(run.keep(quantized.select("content_hash", "quantized.*")), "content_hash")
+    return with_free_last_codes(coded, history, tokenizer.spelling) if tokenizer.reassigns_last_level else coded
 
 
 def _same_listing(items: DataFrame, held: DataFrame) -> list[Column]:

@@ -13,6 +13,26 @@ _BUILT_FROM = [
     Column("item_sids_version", "bigint", "The Delta version of `item_sids` that was read.", required=True),
 ]
 
+TRAIN_TOKENIZER = Table(
+    name="train_tokenizer",
+    description="One row for each live item, with an empty query, and one for each positive label.",
+    made_by="sidmill run",
+    columns=[
+        Column("query", "string", "As in `query_labels`, or empty."),
+        Column("item_id", "string", "The item."),
+        Column("text", "string", "What the encoder reads of it.", required=True),
+        Column("cluster_id", "string", "Its cluster.", required=True),
+        Column("mate_ids", "array<string>", "With an empty query, up to 10 others of that cluster.", required=True),
+        Column("negative_ids", "array<string>", "Up to 10 items judged not to answer the query.", required=True),
+        Column("split", "string", "The query's. With none, `test` for a tenth of the clusters.", required=True),
+        Column("items_version", "bigint", "The Delta version of `items` that was read.", required=True),
+        Column("product_clusters_version", "bigint", "The same for `product_clusters`.", required=True),
+        Column("query_labels_version", "bigint", "The same for `query_labels`, if it exists."),
+    ],
+    key=["query", "item_id"],
+    checks=[Check("item_is_not_its_own_mate", "NOT array_contains(mate_ids, item_id)")],
+)
+
 TRAIN_PRODUCT2CODE = Table(
     name="train_product2code",
     description="One example for each live item: from its text to its SID.",
@@ -32,6 +52,7 @@ TRAIN_QUERY2CODE = Table(
     columns=[
         *_EXAMPLE,
         Column("query", "string", "As in `query_labels`. The prompt holds its normal form."),
+        Column("segment", "string", "As in `query_labels`."),
         Column(
             "weight",
             "double",

@@ -4,7 +4,7 @@ from functools import lru_cache
 import pyarrow as pa
 
 from sidmill.encoder import Encoder, EncoderSpec
-from udfs.arrays import to_lists
+from sidmill.vectors import to_lists
 
 EMBEDDED_DDL = "content_hash string, embedding array<float>"
 
@@ -19,3 +19,7 @@ def embed_texts(
     for batch in batches:
         vectors = _encoder(spec, precision).encode_items(batch["text"].to_pylist(), batch_size)
         yield pa.record_batch({"content_hash": batch["content_hash"], "embedding": to_lists(vectors)})
+
+
+def embed_queries(spec: EncoderSpec, precision: str, batch_size: int, queries: pa.Array) -> pa.Array:
+    return to_lists(_encoder(spec, precision).encode_queries(queries.to_pylist(), batch_size))

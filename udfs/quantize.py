@@ -1,12 +1,32 @@
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from sidmill.spelling import Spelling
 from sidmill.tokenizers import Tokenizer
-from udfs.arrays import to_lists, to_matrix
+from sidmill.tokenizers.reassign import reassign
+from sidmill.vectors import to_lists, to_matrix
+
+QUANTIZED_DDL = "struct<codes: array<int>, last_distances: array<float>>"
+REASSIGNED_DDL = "item_id string, codes array<int>"
 
 
 def quantize(tokenizer: Tokenizer, embeddings: pa.Array) -> pa.Array:
-    return to_lists(tokenizer.codes(to_matrix(embeddings)))
+    """Structs of `QUANTIZED_DDL`. The distances are left empty unless reassignment needs them."""
+    codes, distances = tokenizer.quantize(to_matrix(embeddings))
+    needed = distances if tokenizer.reassigns_last_level else distances[:, :0]
+    return pa.StructArray.from_arrays([to_lists(codes), to_lists(needed)], ["codes", "last_distances"])
+
+
+def reassign_prefix(codewords: int, rows: pa.Table) -> pa.Table:
+    """Rows of `REASSIGNED_DDL`, from one prefix's new items and, with no item_id, the codes ever held in it."""
+    is_new = pc.field("item_id").is_valid()
+    new, held = rows.filter(is_new).sort_by("item_id"), rows.filter(~is_new)
+    codes = np.array(to_matrix(new["codes"]))
+    codes[:, -1] = reassign(
+        to_matrix(new["last_distances"]), to_matrix(held["codes"], codes.shape[1])[:, -1], codewords
+    )
+    return pa.table({"item_id": new["item_id"], "codes": to_lists(codes)})
 
 
 def spell(spelling: Spelling, codes: pa.Array, collision_codes: pa.Array) -> pa.Array:

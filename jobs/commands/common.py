@@ -15,7 +15,17 @@ from sidmill.errors import InputError
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
-_PANEL = "Options of every job"
+_PANEL = "Common options"
+
+Config = Annotated[
+    str | None,
+    typer.Option(metavar="FILE", help="Settings in YAML, or the profile local or cluster.", rich_help_panel=_PANEL),
+]
+Overrides = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="SECTION.KEY=VALUE", help="One setting. May be repeated.", rich_help_panel=_PANEL),
+]
+JsonFlag = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 
 
 def _run_options(
@@ -29,16 +39,8 @@ def _run_options(
             rich_help_panel=_PANEL,
         ),
     ] = None,
-    config: Annotated[
-        str | None,
-        typer.Option(metavar="FILE", help="Settings in YAML, or the profile local or cluster.", rich_help_panel=_PANEL),
-    ] = None,
-    overrides: Annotated[
-        list[str] | None,
-        typer.Option(
-            "--set", metavar="SECTION.KEY=VALUE", help="One setting. May be repeated.", rich_help_panel=_PANEL
-        ),
-    ] = None,
+    config: Config = None,
+    overrides: Overrides = None,
 ) -> RunOptions:
     settings = load_settings(config, overrides or [])
     try:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from jobs.commands.common import spark_for, table_command
+from jobs.commands.common import JsonFlag, spark_for, table_command
 from jobs.commands.summary import print_summary
 from jobs.core.options import RunOptions
 
@@ -26,14 +26,19 @@ def embed_command(options: RunOptions) -> None:
 def tokenizer_command(
     options: RunOptions,
     retrain: Annotated[bool, typer.Option("--retrain", help="Train a candidate beside the active tokenizer.")] = False,
+    from_folder: Annotated[
+        str | None, typer.Option("--from", metavar="DIR", help="Register the folder of `sidmill train tokenizer`.")
+    ] = None,
     promote: Annotated[
         str | None, typer.Option(metavar="VERSION", help="Make this version, or `newest`, the active one.")
     ] = None,
 ) -> None:
-    """Train a tokenizer if there is none."""
+    """Train a tokenizer if there is none, or none of the kind that the settings name."""
     from jobs.tokenizer import tokenizer
 
-    print_summary({"tokenizer": tokenizer(spark_for(options), options, retrain=retrain, promote=promote)})
+    print_summary(
+        {"tokenizer": tokenizer(spark_for(options), options, retrain=retrain, from_folder=from_folder, promote=promote)}
+    )
 
 
 @app.command("sids")
@@ -49,7 +54,7 @@ def sids_command(options: RunOptions) -> None:
 @table_command
 def diagnostics_command(
     options: RunOptions,
-    as_json: Annotated[bool, typer.Option("--json", help="Print every metric as JSON.")] = False,
+    as_json: JsonFlag = False,
 ) -> None:
     """Measure ALSP, collisions and codeword use."""
     from jobs.diagnostics import diagnostics

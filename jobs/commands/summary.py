@@ -22,15 +22,11 @@ def print_metrics(metrics: Mapping[str, Any]) -> None:
 
 
 def print_next_steps(options: RunOptions, outcomes: Mapping[str, "Outcome"]) -> None:
-    steps = [
-        "export item_sids --to item_sids.csv",
-        "export train_product2code --to train_product2code.parquet",
-    ]
+    steps = ["export item_sids --to item_sids.csv", "export retriever --to retriever-data"]
     if any(outcome.counts.get("rows_rejected") for outcome in outcomes.values()):
         steps.insert(0, "export rejected_rows --to rejected_rows.csv")
-    has_queries = "query2code_rows" in outcomes["training-tables"].counts
-    steps.append("export train_query2code --to train_query2code.parquet" if has_queries else "run --queries FILE")
-    print("\nNext:", *(f"  {options.command(step)}" for step in steps), sep="\n")
+    commands = [*map(options.command, steps), "sidmill train retriever --data retriever-data --out retriever-model"]
+    print("\nNext:", *(f"  {command}" for command in commands), sep="\n")
 
 
 def _print_lines(lines: Iterator[Line]) -> None:
@@ -63,23 +59,23 @@ def _sids(counts: Mapping[str, Any], is_unchanged: bool) -> Iterator[Line]:
 
 
 def _diagnostics(metrics: Mapping[str, Any], _: bool) -> Iterator[Line]:
-    levels = metrics["levels"]
-    chance = "" if metrics["alsp_random"] is None else f"{metrics['alsp_random']:.2f} by chance"
-    if metrics["alsp"] is None:
-        yield "ALSP", "; ".join(filter(None, ["no cluster has two offers", chance]))
-    else:
-        yield "ALSP", f"{metrics['alsp']:.2f} of {len(levels)} within clusters, against {chance}"
-    yield "Collisions", f"rate {metrics['collision_rate']:.1%}; largest bucket {metrics['largest_bucket']:,}"
-    crossing = metrics["cross_product_share"]
-    yield (
-        "",
-        f"{metrics['colliding_share']:.1%} of items share their codes"
-        + ("" if crossing is None else f", {crossing:.1%} with another product"),
-    )
-    yield (
-        "Codewords",
-        "used by level: " + ", ".join(f"{row['used']} (perplexity {row['perplexity']:.0f})" for row in levels),
-    )
+    levels, crossing, drift = metrics["levels"], metrics["cross_product_share"], metrics.get("drift", 0)
+    within = "no cluster has two offers" if crossing is not None else "needs --clusters"
+    if metrics["alsp"] is not None:
+        within = f"{metrics['alsp']:.2f} of {len(levels)} within clusters"
+    if metrics.get("alsp_held_out") is not None:
+        within += f" ({metrics['alsp_held_out']:.2f} on held-out ones)"
+    yield "ALSP", within + ("" if metrics["alsp_random"] is None else f"; {metrics['alsp_random']:.2f} by chance")
+    buckets = "{items:,} items on {distinct_ids:,} codes, at most {largest_bucket:,} on one".format(**metrics)
+    yield "Collisions", f"rate {metrics['collision_rate']:.1%}: {buckets}"
+    harmful = "" if crossing is None else f", {crossing:.1%} with another product"
+    yield "", f"{metrics['colliding_share']:.1%} of items share their codes{harmful}"
+    used, perplexity = (", ".join(f"{row[name]:.0f}" for row in levels) for name in ("used", "perplexity"))
+    yield "Codewords", f"used by level {used}; perplexity {perplexity}"
+    if metrics.get("should_retrain"):
+        yield "Drift", f"{drift:.2f}: the catalog has moved. Train a candidate with `sidmill tokenizer --retrain`."
+    elif drift:
+        yield "Drift", f"{drift:.2f}, too little to retrain for"
     if candidate := metrics.get("candidate"):
         yield "Candidate", candidate["tokenizer_version"]
         yield from _diagnostics(candidate, False)

@@ -1,10 +1,14 @@
-"""The commands that only read tables."""
+"""The commands that change no table."""
 
+import json
+import shlex
 from typing import Annotated
 
 import typer
 
-from jobs.commands.common import spark_for, table_command
+from conf.loading import load_settings
+from jobs.commands.common import Config, JsonFlag, Overrides, spark_for, table_command
+from jobs.commands.summary import print_metrics
 from jobs.core.options import RunOptions
 from schemas import TABLES
 
@@ -15,10 +19,35 @@ app = typer.Typer()
 @table_command
 def export_command(
     options: RunOptions,
-    table: Annotated[str, typer.Argument(help=f"One of {', '.join(TABLES)}.")],
-    to: Annotated[str, typer.Option(metavar="PATH", help="A .csv, .jsonl or .parquet file.")],
+    what: Annotated[str, typer.Argument(help=f"tokenizer, retriever, or a table: {', '.join(TABLES)}.")],
+    to: Annotated[str, typer.Option(metavar="PATH", help="A folder; for a table a .csv, .jsonl or .parquet file.")],
 ) -> None:
-    """Write a table's current rows to a file. With --at, SIDs and diagnostics are as of that time."""
+    """Write a trainer's folder, or a table's current rows. item_sids can also go to index.json."""
     from jobs.export import export
+    from jobs.training_sets import EXPORTS
 
-    print(f"{export(spark_for(options), options, table, to):,} rows written to {to}")
+    if what not in EXPORTS:
+        print(f"{export(spark_for(options), options, what, to):,} rows written to {to}")
+        return
+    parts = EXPORTS[what](spark_for(options), options, to)
+    print(f"Rows written to {to}:", ", ".join(f"{count:,} {part}" for part, count in parts.items()))
+    print(f"Next: sidmill train {what} --data {shlex.quote(to)} --out {what}-model")
+
+
+@app.command("audit")
+def audit_command(
+    file: Annotated[str, typer.Argument(help="An index.json, or CSV, JSON Lines or Parquet with item_id and codes.")],
+    clusters: Annotated[str | None, typer.Option(metavar="FILE", help="item_id and cluster_id, for ALSP.")] = None,
+    as_json: JsonFlag = False,
+    config: Config = None,
+    overrides: Overrides = None,
+) -> None:
+    """Measure the SIDs of any tool, with the same SQL as `diagnostics`."""
+    from jobs.audit import audit
+
+    options = RunOptions(settings=load_settings(config, overrides or []))
+    metrics = audit(spark_for(options), file, clusters, options.settings.ingest.encoding)
+    if as_json:
+        print(json.dumps(metrics, indent=2))
+    else:
+        print_metrics(metrics)

@@ -8,8 +8,9 @@ from jobs.core.frames import from_rows
 from jobs.core.job import Counts, Job, Outcome
 from jobs.core.options import RunOptions
 from jobs.core.run import Run
-from jobs.diagnostics.metrics import as_rows, coded_items, measure
+from jobs.diagnostics.metrics import alsp, as_rows, coded_items, drift, measure
 from jobs.registry import Registry
+from jobs.training_tables.tokenizer import is_held_out
 from schemas.clusters import PRODUCT_CLUSTERS
 from schemas.semantic_ids import ITEM_SIDS, SID_DIAGNOSTICS, TOKENIZERS
 from sidmill.errors import InputError
@@ -18,6 +19,7 @@ JOB = Job(
     name="diagnostics",
     reads=[ITEM_SIDS, TOKENIZERS, PRODUCT_CLUSTERS],
     writes=[SID_DIAGNOSTICS],
+    sections=["diagnostics"],
     needs_inputs_as_of=True,
 )
 
@@ -39,7 +41,12 @@ def _diagnose(run: Run) -> Counts:
                 f"{items - clustered:,} items with a SID have no cluster. Run `{run.options.command('clusters')}` and "
                 f"`{run.options.command('sids')}` first."
             )
-        by_version[version] = measure(coded)
+        moved = drift(run.read(ITEM_SIDS), version)
+        by_version[version] = measure(coded) | {
+            "alsp_held_out": alsp(coded.where(is_held_out(F.col("cluster_id")))),
+            "drift": moved,
+            "should_retrain": moved > run.settings.diagnostics.max_drift,
+        }
 
     rows = [
         {"at": run.at, "tokenizer_version": version, **row}

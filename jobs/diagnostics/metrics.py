@@ -29,11 +29,19 @@ def measure(coded: DataFrame) -> Metrics:
     return metrics | {"levels": sorted(levels, key=lambda row: row["level"])}
 
 
+def alsp(coded: DataFrame) -> float | None:
+    return to_rows(_query("alsp", {"coded_items": coded}))[0]["alsp"]
+
+
+def drift(item_sids: DataFrame, version: str) -> float:
+    return to_rows(_query("drift", {"item_sids": item_sids}, tokenizer_version=version))[0]["drift"]
+
+
 def as_rows(metrics: Metrics) -> Iterator[dict[str, Any]]:
     """The `metric`, `level` and `value` of `sid_diagnostics`."""
     for name, value in metrics.items():
         if name != "levels":
-            yield {"metric": name, "level": 0, "value": value}
+            yield {"metric": name, "level": 0, "value": None if value is None else float(value)}
     for row in metrics["levels"]:
         yield from ({"metric": name, "level": row["level"], "value": row[name]} for name in ("used", "perplexity"))
 

@@ -1,10 +1,11 @@
 """Writes rows as one file, which appears whole or not at all."""
 
 import uuid
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import PurePosixPath
 
-from pyspark.sql import Column, DataFrame
+from pyspark.sql import Column, DataFrame, DataFrameWriter
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
@@ -21,28 +22,41 @@ def write_file(rows: DataFrame, path: str, order_by: Sequence[str | Column] = ()
     suffix = PurePosixPath(path).suffix.lower()
     if suffix not in SUFFIXES:
         raise InputError(f"Cannot tell the format of {path}. End its name in one of {', '.join(SUFFIXES)}.")
-    files = Files(rows.sparkSession)
-    target = files.qualified(path)
-    if files.exists(target) and files.status(target).is_folder:
-        raise InputError(f"{path} is a folder. Give the name of a file.")
-
     in_order = rows.repartition(1).sortWithinPartitions(*order_by) if order_by else rows.repartition(1)
-    unfinished = f"{target.rpartition('/')[0]}/.sidmill-{uuid.uuid4().hex}"
+    if suffix == ".csv":
+        writer = in_order.select(*map(_as_cell, rows.schema)).write.options(header=True, escape='"', emptyValue="")
+        writer.options(ignoreLeadingWhiteSpace=False, ignoreTrailingWhiteSpace=False).format("csv")
+    elif suffix == ".jsonl":
+        writer = in_order.write.format("json").option("ignoreNullFields", False)
+    else:
+        writer = in_order.write.format("parquet")
+    _save_as_one(Files(rows.sparkSession), writer.options(**_UTC_TIMES), path)
+
+
+def write_lines(lines: DataFrame, path: str) -> None:
+    """From one column of text, in one partition."""
+    _save_as_one(Files(lines.sparkSession), lines.write.format("text"), path)
+
+
+@contextmanager
+def folder_beside(files: Files, path: str) -> Iterator[str]:
+    """A hidden folder to build in, from which a rename reaches `path`. It is gone after the block."""
+    unfinished = f"{files.qualified(path).rpartition('/')[0]}/.sidmill-{uuid.uuid4().hex}"
     if not files.make_folder(unfinished):
         raise InputError(f"Cannot write to the folder of {path}. Choose another place.")
     try:
-        if suffix == ".csv":
-            writer = in_order.select(*map(_as_cell, rows.schema)).write.options(header=True, escape='"', emptyValue="")
-            writer.options(ignoreLeadingWhiteSpace=False, ignoreTrailingWhiteSpace=False).format("csv")
-        elif suffix == ".jsonl":
-            writer = in_order.write.format("json").option("ignoreNullFields", False)
-        else:
-            writer = in_order.write.format("parquet")
-        writer.options(**_UTC_TIMES).save(unfinished, mode="overwrite")
-        (part,) = files.walk(files.status(unfinished))
-        files.move(part.path, target)
+        yield unfinished
     finally:
         files.delete(unfinished)
+
+
+def _save_as_one(files: Files, writer: DataFrameWriter, path: str) -> None:
+    if files.exists(path) and files.status(path).is_folder:
+        raise InputError(f"{path} is a folder. Give the name of a file.")
+    with folder_beside(files, path) as unfinished:
+        writer.save(unfinished, mode="overwrite")
+        (part,) = files.walk(files.status(unfinished))
+        files.move(part.path, files.qualified(path))
 
 
 def _as_cell(column: T.StructField) -> Column:

@@ -7,7 +7,10 @@ from statistics import mean
 
 import pytest
 
-from jobs.diagnostics.metrics import measure
+from jobs.core.frames import from_rows
+from jobs.diagnostics.metrics import drift, measure
+from schemas.semantic_ids import ITEM_SIDS
+from tests.support import day
 
 DDL = "item_id string, codes array<int>, cluster_id string"
 
@@ -66,3 +69,17 @@ def test_a_file_runs_as_it_is_pasted(spark):
         assert spark.sql(files("jobs.diagnostics").joinpath("alsp.sql").read_text()).first().alsp == 1
     finally:
         spark.catalog.dropTempView("coded_items")
+
+
+def test_drift_is_the_share_of_items_that_moved_between_first_codes(spark):
+    def sid(code, assigned, retired=None, version="v"):
+        return {
+            "tokenizer_version": version,
+            "codes": [code, 0],
+            "assigned_at": day(assigned),
+            "retired_at": retired and day(retired),
+        }
+
+    rows = [sid(0, 1), sid(0, 1, 2), sid(1, 1), sid(1, 1), sid(2, 2), sid(2, 3), sid(7, 0, version="other")]
+    # From (1/2, 1/2, 0) to (1/5, 2/5, 2/5).
+    assert drift(from_rows(spark, ITEM_SIDS, rows), "v") == pytest.approx(0.4)

@@ -1,6 +1,6 @@
 import pytest
 
-from jobs.training_tables import with_weights
+from jobs.training_tables.labels import with_weights
 
 
 @pytest.mark.parametrize(

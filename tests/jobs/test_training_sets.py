@@ -1,0 +1,141 @@
+"""From a warehouse to trained models and back, on a simulated marketplace."""
+
+import json
+from dataclasses import asdict
+
+import pyarrow.parquet as pq
+import pytest
+
+from conf.loading import load_settings
+from jobs.core.options import RunOptions
+from jobs.embed import embed
+from jobs.sids import sids
+from jobs.tokenizer import tokenizer
+from jobs.training_sets import export_retriever_set, export_tokenizer_set
+from jobs.training_tables import training_tables
+from schemas.clusters import PRODUCT_CLUSTERS
+from schemas.inputs import ITEMS, QUERY_LABELS
+from sidmill.errors import InputError
+from sidmill.evaluation.evaluate import evaluate
+from sidmill.retriever.network import SidNetwork
+from sidmill.retriever.train import RetrieverRecipe, train_retriever
+from sidmill.simulator import simulate
+from sidmill.tokenizers.recipe import TokenizerRecipe
+from sidmill.tokenizers.train import train_tokenizer
+from tests.support import ENCODER, day, item, put
+
+MARKET = simulate(60)
+SETTINGS = [
+    f"embed.model={ENCODER}",
+    "tokenizer.kind=joint",
+    "tokenizer.levels=3",
+    "tokenizer.codewords=8",
+    "training.test_share=0.3",
+]
+
+
+@pytest.fixture(scope="module")
+def built(spark, tmp_path_factory):
+    """A warehouse with a joint tokenizer from one step, and both exports."""
+    folder = tmp_path_factory.mktemp("built")
+    options = RunOptions(folder / "warehouse", day(1), load_settings(None, SETTINGS))
+    put(spark, options, ITEMS, [item(offer.item_id, offer.title, available=offer.available) for offer in MARKET.offers])
+    put(spark, options, PRODUCT_CLUSTERS, [{"item_id": o.item_id, "cluster_id": o.product_id} for o in MARKET.offers])
+    put(spark, options, QUERY_LABELS, [asdict(label) for label in MARKET.labels])
+    for job in (embed, tokenizer, sids, training_tables):
+        job(spark, options)
+    export_tokenizer_set(spark, options, folder / "tokenizer-data")
+    export_retriever_set(spark, options, folder / "retriever-data")
+    return folder, options
+
+
+def test_the_tokenizers_rows_match_the_market_and_share_the_retrievers_split(built):
+    folder, _ = built
+    product = {offer.item_id: offer.product_id for offer in MARKET.offers}
+    for split in ("train", "validation", "test"):
+        rows = pq.read_table(folder / "tokenizer-data" / split).to_pylist()
+        examples = pq.read_table(folder / "retriever-data" / split).to_pylist()
+        pairs = [{(row["query"], row["item_id"]) for row in table if row["query"]} for table in (rows, examples)]
+        assert pairs[0] == pairs[1] != set()
+        for row in rows:
+            negatives = {
+                label.item_id for label in MARKET.labels if label.query == row["query"] and label.relevance < 2
+            }
+            mates = {other for other in product if product[other] == row["cluster_id"] and not row["query"]} - {
+                row["item_id"]
+            }
+            assert set(row["negative_ids"]) <= negatives and len(row["negative_ids"]) == min(10, len(negatives))
+            assert set(row["mate_ids"]) <= mates and len(row["mate_ids"]) >= min(5, len(mates))
+
+
+def test_a_retriever_trained_on_the_export_is_scored_beside_its_baselines(built):
+    folder, options = built
+    settings = options.settings.retriever.model_dump() | {
+        "steps": 200,
+        "batch_size": 64,
+        "width": 64,
+        "vocabulary": 500,
+    }
+    train_retriever(folder / "retriever-data", folder / "model", RetrieverRecipe(**settings))
+    systems = evaluate(folder / "model", folder / "retriever-data")
+    assert list(systems) == ["model", "bm25", "dense"]
+    for scores in systems.values():
+        assert scores["queries"] == sum(segment["queries"] for segment in scores["segments"].values())
+        # Chance is 10 in some 250.
+        assert scores["segments"]["product"]["recall@10"] > 0.3
+
+
+def test_trl_trains_from_the_export_as_it_is(built):
+    import datasets
+    import trl
+
+    folder, _ = built
+    dataset = datasets.load_dataset(str(folder / "retriever-data"), cache_dir=str(folder / "cache"))
+    assert set(dataset) == {"train", "validation", "test"}
+    tokens = (folder / "retriever-data" / "tokens.txt").read_text().split()
+    network = SidNetwork.from_scratch(dataset["train"]["prompt"], tokens, layers=1, width=32, vocabulary=400)
+    config = trl.SFTConfig(
+        str(folder / "trl"),
+        max_steps=20,
+        learning_rate=1e-2,
+        logging_steps=10,
+        report_to="none",
+        use_cpu=True,
+        bf16=False,
+        save_strategy="no",
+    )
+    trainer = trl.SFTTrainer(
+        network.model, config, train_dataset=dataset["train"], processing_class=network.text_tokenizer
+    )
+    trainer.train()
+    first, second = (entry["loss"] for entry in trainer.state.log_history[:2])
+    assert second < first
+    batch = trainer.data_collator([trainer.train_dataset[0]])
+    learnt = network.text_tokenizer.convert_ids_to_tokens(batch["labels"][batch["labels"] >= 0].tolist())
+    assert "".join(learnt) == dataset["train"][0]["completion"] + "<end>"
+
+
+def test_an_export_replaces_only_its_own_kind(spark, built):
+    folder, options = built
+    for occupied in ("tokenizer-data", "warehouse"):
+        with pytest.raises(InputError, match="Give --to a new folder"):
+            export_retriever_set(spark, options, folder / occupied)
+
+
+def test_a_tokenizer_trained_elsewhere_is_registered_promoted_and_exported(spark, built):
+    folder, options = built
+    recipe = TokenizerRecipe(
+        **options.settings.tokenizer.model_dump() | {"kind": "rq-vae", "reassign_last_level": True}
+    )
+    version = train_tokenizer(folder / "tokenizer-data", folder / "elsewhere", recipe).version
+    assert tokenizer(spark, options, from_folder=folder / "elsewhere", promote="newest").counts == {"active": version}
+    with pytest.raises(InputError, match="older than their inputs"):
+        export_retriever_set(spark, options, folder / "newer")
+
+    sids(spark, options)
+    training_tables(spark, options)
+    export_retriever_set(spark, options, folder / "newer")
+    assert json.loads((folder / "newer" / "manifest.json").read_text())["tokenizer_version"] == version
+    listed = pq.read_table(folder / "newer" / "sids").to_pandas()
+    by_prefix = listed.groupby(listed.codes.map(lambda codes: tuple(codes[:2])))
+    assert all(group.codes.map(tuple).nunique() == min(8, len(group)) for _, group in by_prefix)
