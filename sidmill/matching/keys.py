@@ -31,6 +31,10 @@ def group_key(group_id: str | None, shop: str) -> str | None:
     return f"{group_id}@{shop}" if group_id else None
 
 
+def shop_of(group_key: str) -> str:
+    return group_key.rpartition("@")[2]
+
+
 def _is_filler(code: str) -> bool:
     body = code.lstrip("0")
     return not body or (len(body) >= 6 and (len(set(body)) == 1 or body in _COUNTING))

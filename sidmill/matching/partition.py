@@ -101,14 +101,19 @@ class Traits:
             return 'their titles differ just in a word such as "Pro" or "Mini"'
         if reason == "score" and self._has_own_name(other) and other._has_own_name(self):
             return "each has a term in all its titles that the other never uses"
-        if reason == "score" and _contradict(self.gtins, other.gtins):
-            return "they have different GTINs for the same size and colour"
+        if reason == "score" and self._has_other_gtins(other):
+            return "they have different GTINs, and no other size or colour explains that"
         return None
 
     def _note_titles(self, titles: set[str], terms: set[str], name: set[str]) -> None:
         self.titles |= titles
         self.terms |= terms
         self.name = name if self.name is None else self.name & name
+
+    def _has_other_gtins(self, other: "Traits") -> bool:
+        if self.gtins and other.gtins and ("" in self.gtins or "" in other.gtins):
+            return set().union(*self.gtins.values()).isdisjoint(set().union(*other.gtins.values()))
+        return _contradict(self.gtins, other.gtins)
 
     def _has_own_name(self, other: "Traits") -> bool:
         return len(self.titles) >= _TITLES_FOR_A_NAME and not (self.name or set()) <= other.terms

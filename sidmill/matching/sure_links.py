@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sidmill.matching.keys import shop_of
 from sidmill.matching.partition import Offer, Partition
 from sidmill.matching.terms import TermCounts, grams, hash_terms
 from sidmill.matching.titles import Kind, kind_of
@@ -72,7 +73,7 @@ class SureLinks(NamedTuple):
         """Whether unrelated offers share the key. Two sellers' titles may just be in two languages."""
         by_title = {offer.terms: offer for offer in map(self.partition.offers.__getitem__, members)}
         size = len(by_title)
-        sellers = {offer.seller for offer in by_title.values()}
+        sellers = {offer.seller or (offer.group and shop_of(offer.group)) for offer in by_title.values()}
         groups = {offer.group or terms for terms, offer in by_title.items()}
         is_one_sellers_habit = len(sellers) == 1 and None not in sellers and len(groups) > 1
         if size < (2 if is_one_sellers_habit else 3):

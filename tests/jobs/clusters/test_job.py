@@ -67,7 +67,7 @@ PRODUCTS = {
     "coffee": ["Кофе растворимый Жокей Триумф 95г", "Жокей Триумф кофе растворимый сублимированный 95 г"],
     "pen": [keyed("Stabilo point fineliner", gtin=GTIN), keyed("思笔乐纤维笔", gtin=f"0{GTIN}")],
     "drill": [keyed("Cordless drill", brand="Bolt", mpn="D-18X"), keyed("Akkuschrauber", brand="BOLT", mpn="d18x")],
-    "charger-wall": [keyed("Volta travel charger", brand="Volta", mpn="C20", gtin="5901234123457")],
+    "charger-wall": [keyed("Volta travel charger (black)", brand="Volta", mpn="C20", gtin="5901234123457")],
     "charger-car": [keyed("Volta travel charger car", brand="Volta", mpn="C20", gtin="4012345678901")],
     "sofa": [keyed(title, seller_id="one", group_id="g1") for title in ("Oslo sofa linen", "Oslo couch in velvet")],
     "lamp": [keyed("Arc floor lamp", seller_id="two", group_id="g1")],
