@@ -10,6 +10,8 @@ from tests.support import ENCODER, day
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 # Otherwise `datasets` reports each load to a download counter.
 os.environ["HF_UPDATE_DOWNLOAD_COUNTS"] = "0"
+# The models are tiny, and threads that wait for each other on a busy machine make them many times slower.
+os.environ["OMP_NUM_THREADS"] = "1"
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis_settings.load_profile("seeded")
 
