@@ -38,7 +38,18 @@ setup(
         "typer>=0.20",
     ],
     extras_require={
-        "dev": ["hypothesis", "import-linter", "mypy", "psutil", "py-rattler", "pytest", "ruff", "trl", "types-PyYAML"],
+        "dev": [
+            "cryptography>=45",
+            "hypothesis",
+            "import-linter",
+            "mypy",
+            "psutil",
+            "py-rattler",
+            "pytest",
+            "ruff",
+            "trl",
+            "types-PyYAML",
+        ],
     },
     entry_points={"console_scripts": ["sidmill = jobs.cli:main"]},
 )
