@@ -6,6 +6,7 @@ import ssl
 import subprocess
 import sys
 import tempfile
+import warnings
 from pathlib import Path
 
 import rattler
@@ -40,7 +41,9 @@ def trust_what_the_machine_trusts() -> None:
     bundle = ssl.get_default_verify_paths().cafile
     if bundle is None:
         return
-    authorities = x509.load_pem_x509_certificates(Path(bundle).read_bytes())
+    # Some long-standing roots break a rule of RFC 5280, which is nothing that the user can mend.
+    with warnings.catch_warnings(action="ignore"):
+        authorities = x509.load_pem_x509_certificates(Path(bundle).read_bytes())
     named = [pkcs12.PKCS12Certificate(each, f"machine-{n}".encode()) for n, each in enumerate(authorities)]
     with tempfile.NamedTemporaryFile() as store:
         store.write(pkcs12.serialize_java_truststore(named, BestAvailableEncryption(STORE_PASSWORD.encode())))
