@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from benchmarks.clusters_data import pairwise_score
 
-THRESHOLDS = (0.001, 0.01, 0.05, 0.2, 0.5, 0.8, 0.95, 0.99, 0.999)
+THRESHOLDS = (0.01, 0.2, 0.5, 0.9, 0.99, 0.999, 0.9999, 0.99999, 0.999999, 0.99999999)
 _JACCARD = "len(list_intersect(words_l, words_r)) / len(list_distinct(list_concat(words_l, words_r)))"
 
 
