@@ -1,5 +1,6 @@
 """The pairs that are most worth a person's answer."""
 
+import shlex
 from collections import Counter
 from os import PathLike
 
@@ -7,12 +8,15 @@ import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
+from jobs.clusters.knowledge import LABEL_PARTS
 from jobs.core.frames import to_rows
 from jobs.core.options import RunOptions
 from jobs.core.warehouse import Warehouse
+from jobs.files.reader import read_rows
 from jobs.files.writer import write_file
 from schemas.clusters import CLUSTER_CANDIDATES, CLUSTER_LABELS, GIVEN_CLUSTERS, PRODUCT_CLUSTERS
 from schemas.inputs import ITEMS
+from sidmill.errors import InputError
 
 _ENDS = ["item_id_a", "item_id_b"]
 _CHOICE = 4
@@ -22,6 +26,7 @@ def write_review(spark: SparkSession, options: RunOptions, path: str | PathLike[
     """Write up to `pairs` unlabelled pairs, the most doubtful first, and return how many there were."""
     warehouse, settings = Warehouse(spark, options.warehouse), options.settings.clusters
     warehouse.require(CLUSTER_CANDIDATES)
+    _refuse_to_lose_answers(warehouse, options, str(path))
     items = warehouse.read(ITEMS)
     offers = warehouse.read(PRODUCT_CLUSTERS).join(items, "item_id", "left_semi")
     open_pairs = _offer_pairs(warehouse.read(CLUSTER_CANDIDATES), offers, settings.one_offer_per_seller)
@@ -41,6 +46,20 @@ def write_review(spark: SparkSession, options: RunOptions, path: str | PathLike[
     in_order = rows.orderBy("place").select(*_ENDS, "title_a", "title_b", F.lit(None).cast("string").alias("same"))
     write_file(spark.createDataFrame(in_order.toArrow()).coalesce(1), str(path))
     return len(chosen)
+
+
+def _refuse_to_lose_answers(warehouse: Warehouse, options: RunOptions, path: str) -> None:
+    if not warehouse.files.exists(path):
+        return
+    try:
+        with read_rows(warehouse.spark, path, LABEL_PARTS, options.settings.ingest.encoding) as rows:
+            answered = rows.where(F.col("same") != "").select(F.least(*_ENDS), F.greatest(*_ENDS)).toDF(*_ENDS)
+            unsaved = answered.join(warehouse.read(CLUSTER_LABELS), _ENDS, "left_anti").count()
+    except InputError:
+        raise InputError(f"{path} exists, and cannot be read as pairs. Delete it, or name another file.") from None
+    if unsaved:
+        command = options.command(f"clusters --labels {shlex.quote(path)}")
+        raise InputError(f"{path} has {unsaved:,} answers that are not saved. Run `{command}`, or name another file.")
 
 
 def _offer_pairs(candidates: DataFrame, offers: DataFrame, one_offer_per_seller: bool) -> DataFrame:

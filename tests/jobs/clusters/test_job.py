@@ -211,7 +211,12 @@ def test_labels_and_given_clusters_are_obeyed_and_kept(spark, options, tmp_path)
     assert {row["same"] for row in asked.values()} == {""}
     assert asked["formula-1", "formula-2"]["title_a"].startswith("'=")
     asked["formula-1", "formula-2"]["same"] = "no"
-    clusters(spark, options(2), labels=write_csv(review, list(asked.values())))
+    write_csv(review, list(asked.values()))
+    with pytest.raises(InputError, match="1 answers that are not saved"):
+        write_review(spark, options(2), review, 50)
+    clusters(spark, options(2), labels=review)
+    write_review(spark, options(2), review, 50)
+    assert "formula-1,formula-2" not in review.read_text(encoding="utf-8")
     later = ids(spark, options())
     assert len(stored(spark, options(), CLUSTER_LABELS)) == 3 and later["formula-1"] != later["formula-2"]
     assert {key: later[key] for key in later if "formula" not in key}.items() <= found.items()
