@@ -1,6 +1,6 @@
 """Rebuilds the paper's table: each tokenizer under one encoder, retriever and budget, beside BM25 and dense retrieval.
 
-    python benchmarks/retrieval.py DATA/pricerunner --work /tmp/retrieval-pricerunner
+    python -m benchmarks.retrieval DATA/pricerunner --work retrieval-pricerunner
 
 The folder holds DERIVED_offers.csv.gz, DERIVED_queries.csv.gz and, if the true products are known,
 DERIVED_truth.csv.gz. Finished rows are kept in --work, so an interrupted run goes on.
