@@ -18,6 +18,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
+import torch
 from pyspark.sql import SparkSession
 
 from conf.loading import load_settings
@@ -36,7 +37,8 @@ from sidmill.tokenizers.train import train_tokenizer
 
 ROWS = {
     "hierarchical": ["tokenizer.kind=hierarchical"],
-    "rq-vae": ["tokenizer.kind=rq-vae"],
+    # The best of its settings on PriceRunner's validation queries. It then trains as long as `joint` does.
+    "rq-vae": ["tokenizer.kind=rq-vae", "tokenizer.dimensions=32", "tokenizer.steps=6000"],
     "rq-kmeans": ["tokenizer.kind=rq-kmeans"],
     "joint without clusters": ["tokenizer.kind=joint", "tokenizer.cluster_weight=0"],
     "joint": ["tokenizer.kind=joint"],
@@ -84,19 +86,19 @@ def measure_row(
     shutil.rmtree(folder, ignore_errors=True)
     settings = load_settings(None, [*arguments.set, *ROWS[name], f"retriever.steps={arguments.steps}"])
     options = RunOptions(work / "warehouse", settings=settings)
-    started = time.monotonic()
+    started = time.process_time()
     trained = train_tokenizer(
         work / "tokenizer-data", folder / "tokenizer", TokenizerRecipe(**settings.tokenizer.model_dump())
     )
-    tokenizer_seconds = time.monotonic() - started
+    tokenizer_seconds = time.process_time() - started
     tokenizer(spark, options, from_folder=folder / "tokenizer", promote=trained.version)
     sids(spark, options)
     training_tables(spark, options)
     export_retriever_set(spark, options, folder / "data")
 
-    started = time.monotonic()
+    started = time.process_time()
     train_retriever(folder / "data", folder / "model", RetrieverRecipe(**settings.retriever.model_dump()))
-    seconds = {"tokenizer_seconds": tokenizer_seconds, "retriever_seconds": time.monotonic() - started}
+    seconds = {"tokenizer_seconds": tokenizer_seconds, "retriever_seconds": time.process_time() - started}
     scores = HeldOut.read(folder / "data", arguments.split).score_model(folder / "model")
     return {"scores": scores, **seconds, **({} if truth is None else code_quality(spark, folder / "data", truth))}
 
@@ -142,6 +144,8 @@ def main() -> None:
     logging.getLogger("sidmill").setLevel(logging.INFO)
 
     data, work = arguments.data, arguments.work
+    # One thread makes a row's CPU time comparable, and a model this small gains little from more.
+    torch.set_num_threads(1)
     spark = start_spark(QUICK_START)
     if not (work / "tokenizer-data").exists():
         options = RunOptions(work / "warehouse", settings=load_settings(None, [*arguments.set, *ROWS["rq-kmeans"]]))

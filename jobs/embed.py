@@ -18,8 +18,9 @@ from jobs.core.warehouse import Warehouse
 from jobs.registry import Registry
 from schemas.inputs import ITEMS
 from schemas.semantic_ids import ITEM_EMBEDDINGS
-from sidmill.encoder import EncoderSpec, pin
+from sidmill.encoder import EncoderSpec
 from sidmill.errors import InputError
+from sidmill.hub import pin
 from udfs.embed import EMBEDDED_DDL, embed_texts
 
 JOB = Job(name="embed", reads=[ITEMS], writes=[ITEM_EMBEDDINGS])

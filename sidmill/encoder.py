@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -12,6 +11,7 @@ from typing import Any, Self
 import numpy as np
 
 from sidmill.errors import InputError
+from sidmill.hub import folder_hash, quiet_hugging_face, unusable
 from sidmill.precision import fast_precision
 
 # Families that need prefixes, by their model cards, but do not declare them in their files: (query, item).
@@ -48,34 +48,18 @@ class EncoderSpec:
         return f"{self.model}@{hashlib.sha256(recipe.encode()).hexdigest()[:8]}"
 
 
-def pin(model: str, revision: str | None = None) -> tuple[str, str]:
-    """The model's name or absolute path, and its exact revision. One already downloaded needs no network."""
-    if Path(model).is_dir():
-        return str(Path(model).resolve()), _folder_hash(Path(model))
-    _quiet_hugging_face()
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
-
-    try:
-        config = try_to_load_from_cache(model, "config.json", revision=revision)
-        if not isinstance(config, str):
-            config = hf_hub_download(model, "config.json", revision=revision)
-    except (OSError, ValueError) as error:
-        raise _unusable(model, error) from None
-    return model, Path(config).parent.name
-
-
 class Encoder:
     """Loads safetensors alone, and never runs a repository's code."""
 
     def __init__(self, spec: EncoderSpec, precision: str = "auto") -> None:
-        _quiet_hugging_face()
+        quiet_hugging_face()
         import torch
         from sentence_transformers import SentenceTransformer
 
         self._spec = spec
         source = spec.folder or spec.model
         is_folder = Path(source).is_dir()
-        if is_folder and _folder_hash(Path(source)) != spec.revision:
+        if is_folder and folder_hash(Path(source)) != spec.revision:
             raise InputError(
                 f"The files in {source} are not those that the tokenizer was trained on. Restore them, and keep "
                 "a new model in a folder of its own."
@@ -91,7 +75,7 @@ class Encoder:
                 model_kwargs={"use_safetensors": True, "dtype": getattr(torch, precision)},
             )
         except (OSError, ValueError) as error:
-            raise _unusable(source, error) from None
+            raise unusable(source, "embed.model", error) from None
         self.network.max_seq_length = min(spec.max_tokens, self.network.max_seq_length or spec.max_tokens)
 
         known = (pair for family, pair in _UNDECLARED_PREFIXES.items() if re.search(family, spec.model.lower()))
@@ -123,7 +107,7 @@ class Encoder:
         return replace(
             self._spec,
             model="fine-tuned",
-            revision=_folder_hash(folder),
+            revision=folder_hash(folder),
             folder=str(folder),
             item_prefix=self._item_prefix,
             query_prefix=self._query_prefix,
@@ -140,29 +124,3 @@ class Encoder:
         )
         vectors = encoded.float().cpu().numpy()
         return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
-
-
-def _folder_hash(folder: Path) -> str:
-    digest = hashlib.sha256()
-    for path in sorted(
-        path for path in folder.rglob("*") if path.suffix in (".json", ".model", ".safetensors", ".txt")
-    ):
-        with path.open("rb") as file:
-            digest.update(hashlib.file_digest(file, "sha256").digest())
-    return digest.hexdigest()[:40]
-
-
-def _quiet_hugging_face() -> None:
-    """Its libraries read these when they are imported."""
-    os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
-    os.environ["DISABLE_SAFETENSORS_CONVERSION"] = "1"
-    os.environ.setdefault("HF_HUB_VERBOSITY", "error")
-    os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
-
-
-def _unusable(model: str, error: Exception) -> InputError:
-    cause = " ".join(str(error).split())[:300]
-    return InputError(
-        f"Cannot load the encoder {model}. Set embed.model to a Hugging Face name or a folder, with safetensors "
-        f"weights and no code of its own. ({cause})"
-    )

@@ -17,13 +17,13 @@ def split_of(query: str, test_share: float, validation_share: float) -> str:
 
 
 def product_prompt(text: str, max_chars: int) -> str:
-    return f"Product: {_as_plain_text(text, max_chars)}\nID:"
+    return f"Product: {as_plain_text(text, max_chars)}\nID:"
 
 
 def query_prompt(query: str, max_chars: int) -> str:
-    return f"Query: {_as_plain_text(normalise_query(query), max_chars)}\nID:"
+    return f"Query: {as_plain_text(normalise_query(query), max_chars)}\nID:"
 
 
-def _as_plain_text(text: str, max_chars: int) -> str:
+def as_plain_text(text: str, max_chars: int) -> str:
     """One line, in which nothing reads as a SID token or a control token such as `<|endoftext|>`."""
     return re.sub(r"<(?=\S)", "< ", " ".join(text.split()))[:max_chars].rstrip()

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
+from sidmill.language.constrained import best_of_each
+from sidmill.language.trie import ROOT, Trie
 from sidmill.retriever.network import SidNetwork
-from sidmill.retriever.trie import ROOT, Trie
 
 
 @torch.inference_mode()
@@ -50,10 +51,3 @@ def beam_search(
         input_ids = network.sid_ids[torch.from_numpy(trie.token[nodes]).long().to(device)][:, None]
         mask = torch.nn.functional.pad(mask[kept], (0, 1), value=1)
         positions = positions[kept, -1:] + 1
-
-
-def best_of_each(groups: np.ndarray, scores: np.ndarray, count: int) -> np.ndarray:
-    """The positions of each group's `count` highest scores, by group."""
-    order = np.lexsort((-scores, groups))
-    in_order = groups[order]
-    return order[np.arange(len(order)) - np.searchsorted(in_order, in_order) < count]

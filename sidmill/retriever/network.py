@@ -1,16 +1,13 @@
 """A Hugging Face causal model that chooses among the SID tokens."""
 
-import math
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 import torch
-import transformers
-from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, trainers
 
-from sidmill.errors import InputError
+from sidmill.language.models import add_tokens, load_causal_model, prompt_ids, small_causal_model
 
 IGNORED = -1
 
@@ -32,57 +29,20 @@ class SidNetwork(torch.nn.Module):
     @classmethod
     def from_pretrained(cls, name: str | Path, sid_tokens: Sequence[str]) -> Self:
         """SID tokens that the model lacks are added as ordinary ones, since decoding drops special tokens."""
-        try:
-            text_tokenizer = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
-            model = transformers.AutoModelForCausalLM.from_pretrained(
-                name, trust_remote_code=False, use_safetensors=True, dtype=torch.float32
-            )
-        except (OSError, ValueError) as error:
-            cause = " ".join(str(error).split())[:300]
-            raise InputError(f"Cannot load {name} as a causal model with safetensors weights. ({cause})") from None
-        text_tokenizer.add_tokens(list(sid_tokens))
-        if len(text_tokenizer) > model.get_input_embeddings().num_embeddings:
-            model.resize_token_embeddings(len(text_tokenizer), mean_resizing=False)
+        model, text_tokenizer = load_causal_model(name)
+        add_tokens(model, text_tokenizer, sid_tokens)
         return cls(model, text_tokenizer, sid_tokens)
 
     @classmethod
     def from_scratch(
         cls, texts: Iterable[str], sid_tokens: Sequence[str], *, layers: int, width: int, vocabulary: int
     ) -> Self:
-        """A small Llama, with a BPE learnt from `texts`."""
-        bpe = Tokenizer(models.BPE())
-        bpe.normalizer = normalizers.Sequence([normalizers.NFKC(), normalizers.Lowercase()])
-        # Spaces and most punctuation go, and letters part from digits, so "KD-55X" and "kd 55x" read the same.
-        words = pre_tokenizers.Split(Regex(r"[\p{L}\p{M}]+|\p{N}+|\+"), "removed", invert=True)
-        bpe.pre_tokenizer = pre_tokenizers.Sequence(
-            [words, pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)]
+        return cls(
+            *small_causal_model(texts, sid_tokens, layers=layers, width=width, vocabulary=vocabulary), sid_tokens
         )
-        bpe.decoder = decoders.ByteLevel()
-        alphabet = pre_tokenizers.ByteLevel.alphabet()
-        bpe.train_from_iterator(
-            texts,
-            trainers.BpeTrainer(
-                vocab_size=vocabulary, special_tokens=["<end>"], initial_alphabet=alphabet, show_progress=False
-            ),
-        )
-        text_tokenizer = transformers.PreTrainedTokenizerFast(
-            tokenizer_object=bpe, eos_token="<end>", pad_token="<end>"
-        )
-        text_tokenizer.add_tokens([transformers.AddedToken(token, normalized=False) for token in sid_tokens])
-        config = transformers.LlamaConfig(
-            vocab_size=len(text_tokenizer),
-            hidden_size=width,
-            intermediate_size=2 * width,
-            num_hidden_layers=layers,
-            num_attention_heads=width // math.gcd(width, 64),
-            bos_token_id=None,
-            eos_token_id=0,
-            tie_word_embeddings=True,
-        )
-        return cls(transformers.LlamaForCausalLM(config), text_tokenizer, sid_tokens)
 
     def prompt_ids(self, prompts: Sequence[str]) -> list[list[int]]:
-        return self.text_tokenizer(list(prompts), return_attention_mask=False)["input_ids"]
+        return prompt_ids(self.model, self.text_tokenizer, prompts)
 
     def log_probs(self, hidden: torch.Tensor) -> torch.Tensor:
         """`[..., SID tokens]` from the model's last hidden states, `[..., width]`."""

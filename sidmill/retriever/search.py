@@ -8,10 +8,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import torch
 
+from sidmill.language.trie import Trie
 from sidmill.prompts import query_prompt
 from sidmill.retriever.beam import beam_search
 from sidmill.retriever.network import SidNetwork
-from sidmill.retriever.trie import Trie
 from sidmill.spelling import Spelling
 from sidmill.training.folders import RETRIEVER_DATA, RETRIEVER_MODEL, Folder
 from sidmill.vectors import to_matrix

@@ -14,12 +14,13 @@ from typing import Any, NamedTuple
 import torch
 
 from sidmill.errors import InputError
+from sidmill.language.models import optimizers
 from sidmill.prompts import query_prompt
 from sidmill.retriever.network import SidNetwork
-from sidmill.retriever.stream import Row, RowStream
 from sidmill.spelling import Spelling
 from sidmill.training.folders import MANIFEST, RETRIEVER_DATA, RETRIEVER_MODEL, Folder, manifest_bytes
 from sidmill.training.loop import Batch, Schedule, Trainer
+from sidmill.training.stream import Row, RowStream
 
 TEXTS_FOR_VOCABULARY = 200_000
 
@@ -93,7 +94,7 @@ def train_retriever(
     feed = _Feed(network, spelling, streams, export.manifest["max_prompt_chars"])
     trainer.fit(
         network,
-        _optimizers(network, recipe.learning_rate, is_small=base_model is None),
+        optimizers(network, recipe.learning_rate, is_small=base_model is None),
         partial(feed.batches, stages, trainer.accelerator.process_index, trainer.accelerator.num_processes),
         Schedule(steps=steps, checkpoint_steps=recipe.checkpoint_steps),
     )
@@ -128,19 +129,6 @@ def _stages(
     mixed = {task: max(1, round(recipe.batch_size * share / total)) for task, share in shares.items() if share > 1e-9}
     first = round(steps * recipe.first_stage_share) * is_fresh
     return [(first, {"product2code": recipe.batch_size}), (steps - first, mixed)]
-
-
-def _optimizers(network: SidNetwork, learning_rate: float | None, *, is_small: bool) -> list[torch.optim.Optimizer]:
-    """Muon for the layers of a model from scratch, and AdamW for the rest and for any pretrained model."""
-    rate = learning_rate or (6e-3 if is_small else 5e-5)
-    is_matrix = {p: is_small and p.ndim == 2 and ".layers." in name for name, p in network.named_parameters()}
-    others = [parameter for parameter, chosen in is_matrix.items() if not chosen]
-    optimizers: list[torch.optim.Optimizer] = [
-        torch.optim.AdamW(others, rate, (0.9, 0.98), weight_decay=0.05, fused=True)
-    ]
-    if matrices := [parameter for parameter, chosen in is_matrix.items() if chosen]:
-        optimizers.append(torch.optim.Muon(matrices, rate, weight_decay=0.05, adjust_lr_fn="match_rms_adamw"))
-    return optimizers
 
 
 @dataclass(frozen=True)

@@ -3,8 +3,9 @@ import pytest
 import torch
 from transformers import AutoModel, AutoTokenizer
 
-from sidmill.encoder import Encoder, EncoderSpec, pin
+from sidmill.encoder import Encoder, EncoderSpec
 from sidmill.errors import InputError
+from sidmill.hub import pin
 from tests.support import ENCODER
 
 TEXTS = ["Electric kettle 1.7 L", "Cordless drill 18 V with two batteries and a case"]

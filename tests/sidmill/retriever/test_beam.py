@@ -5,9 +5,9 @@ import transformers
 from hypothesis import given
 from hypothesis import strategies as st
 
+from sidmill.language.trie import ROOT, Trie
 from sidmill.retriever.beam import beam_search
 from sidmill.retriever.network import SidNetwork
-from sidmill.retriever.trie import ROOT, Trie
 from sidmill.spelling import Spelling
 
 SPELLING = Spelling(levels=2, codewords=3)

@@ -19,9 +19,9 @@ from conf.retriever import RetrieverSettings
 from sidmill.errors import InputError
 from sidmill.retriever.network import SidNetwork
 from sidmill.retriever.search import Retriever
-from sidmill.retriever.stream import BATCHES_PER_POOL, RowStream
 from sidmill.retriever.train import RetrieverRecipe, train_retriever
 from sidmill.training.loop import Trainer
+from sidmill.training.stream import BATCHES_PER_POOL, RowStream
 
 SMALL = {"layers": 1, "width": 32, "vocabulary": 300, "batch_size": 16, "steps": 150}
 
@@ -122,7 +122,7 @@ def test_two_processes_under_torchrun_train_and_resume(export, tmp_path):
 
 
 def test_a_stream_gives_each_row_once_an_epoch_and_can_start_anywhere(tmp_path, monkeypatch):
-    monkeypatch.setattr("sidmill.retriever.stream.BLOCK_ROWS", 7)
+    monkeypatch.setattr("sidmill.training.stream.BLOCK_ROWS", 7)
     for part in range(2):
         pq.write_table(
             pa.table({"n": range(32 * part, 32 * part + 32)}), tmp_path / f"{part}.parquet", row_group_size=20

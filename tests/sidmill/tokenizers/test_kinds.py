@@ -9,8 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from conf.semantic_ids import TokenizerSettings
-from sidmill.encoder import Encoder, EncoderSpec, pin
+from sidmill.encoder import Encoder, EncoderSpec
 from sidmill.errors import InputError
+from sidmill.hub import pin
 from sidmill.tokenizers import Tokenizer, hierarchical, projection, rq_kmeans
 from sidmill.tokenizers.descent import joint_batch
 from sidmill.tokenizers.examples import Examples

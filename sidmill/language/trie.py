@@ -1,6 +1,8 @@
 """A trie of token sequences in three flat arrays."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Self
 
 import numpy as np
@@ -41,9 +43,30 @@ class Trie:
         counts = np.concatenate([np.ones(1, np.int32), *child_counts, np.zeros(len(tokens[-1]), np.int32)])
         return cls(np.concatenate(tokens), np.cumsum(counts, out=counts), np.concatenate(ends))
 
+    def spans(self) -> tuple[np.ndarray, np.ndarray]:
+        """For each node, the rows of its first leaf and of its last. If the rows were sorted, all between are its."""
+        is_leaf = self.sequence >= 0
+        lowest, highest = self.sequence.copy(), self.sequence.copy()
+        levels = [0, 1]
+        while levels[-1] < len(self.token):
+            levels.append(int(self.first_child[levels[-1]]))
+        for start, end in reversed(list(pairwise(levels))):
+            inner = start + np.flatnonzero(~is_leaf[start:end])
+            if len(inner):
+                first, past = self.first_child[inner], self.first_child[inner + 1]
+                lowest[inner], highest[inner] = lowest[first], highest[past - 1]
+        return lowest, highest
+
     def children(self, nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Every child of these nodes: its parent's position in `nodes`, and its own number."""
         first = self.first_child[nodes]
         counts = self.first_child[nodes + 1] - first
         parent = np.repeat(np.arange(len(nodes)), counts)
         return parent, np.arange(len(parent)) + (first - (np.cumsum(counts) - counts))[parent]
+
+
+def padded(sequences: Sequence[Sequence[int]]) -> np.ndarray:
+    lengths = np.array([len(sequence) for sequence in sequences], int)
+    matrix = np.full((len(sequences), lengths.max(initial=1)), PADDING, np.int32)
+    matrix[np.arange(matrix.shape[1]) < lengths[:, None]] = [token for sequence in sequences for token in sequence]
+    return matrix

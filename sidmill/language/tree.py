@@ -1,0 +1,69 @@
+"""Runs a causal model over many continuations of one prefix, without copying or padding anything."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+NO_PARENT = -1
+
+
+class Tips(NamedTuple):
+    """The last tokens of some branches."""
+
+    slots: np.ndarray
+    hidden: torch.Tensor
+    """`[branches, width]`"""
+
+    def take(self, rows: np.ndarray) -> "Tips":
+        return Tips(self.slots[rows], self.hidden[torch.from_numpy(rows).to(self.hidden.device)])
+
+
+class TokenTree:
+    """All branches share one sequence and one KV cache. A mask lets each token see its ancestors alone."""
+
+    def __init__(self, model: Any, prefix: Sequence[int] = ()) -> None:
+        self._model = model
+        self._cache: Any = None
+        self._prefix_length = 0
+        # Among the tokens after the prefix, which every token sees.
+        self._sees = np.zeros((0, 0), bool)
+        if prefix:
+            self.grow([NO_PARENT], [prefix])
+            self._prefix_length, self._sees = len(prefix), np.zeros((0, 0), bool)
+
+    def clear(self) -> None:
+        """Drop all but the prefix."""
+        if len(self._sees):
+            self._cache.crop(-len(self._sees))
+            self._sees = np.zeros((0, 0), bool)
+
+    @torch.inference_mode()
+    def grow(self, parents: Sequence[int] | np.ndarray, branches: Sequence[Sequence[int]]) -> Tips:
+        """Put each branch's tokens after its parent's slot, or straight after the prefix."""
+        known, lengths = len(self._sees), np.array([len(branch) for branch in branches])
+        self._sees = np.pad(self._sees, (0, lengths.sum()))
+        ends = known + np.cumsum(lengths)
+        for parent, start, end in zip(parents, ends - lengths, ends, strict=True):
+            if parent != NO_PARENT:
+                self._sees[start:end] = self._sees[parent]
+            self._sees[start:end, start:end] = np.tri(end - start, dtype=bool)
+
+        device, dtype = self._model.device, self._model.dtype
+        sees = torch.from_numpy(self._sees[known:]).to(device)
+        mask = torch.zeros(sees.shape, dtype=dtype, device=device).masked_fill(~sees, torch.finfo(dtype).min)
+        output = self._model.base_model(
+            input_ids=torch.tensor([[token for branch in branches for token in branch]], device=device),
+            attention_mask=torch.nn.functional.pad(mask, (self._prefix_length, 0))[None, None],
+            position_ids=(self._prefix_length + sees.sum(1) - 1)[None],
+            cache=self._cache,
+            use_cache=True,
+        )
+        self._cache = output.cache
+        return Tips(ends - 1, output.last_hidden_state[0, torch.from_numpy(ends - 1 - known).to(device)])
+
+    @torch.inference_mode()
+    def log_probs(self, tips: Tips) -> torch.Tensor:
+        """`[branches, vocabulary]`, of the next token."""
+        return self._model.get_output_embeddings()(tips.hidden).float().log_softmax(-1)
