@@ -37,8 +37,8 @@ from sidmill.tokenizers.train import train_tokenizer
 
 ROWS = {
     "hierarchical": ["tokenizer.kind=hierarchical"],
-    # The best of its settings on PriceRunner's validation queries. It then trains as long as `joint` does.
-    "rq-vae": ["tokenizer.kind=rq-vae", "tokenizer.dimensions=32", "tokenizer.steps=6000"],
+    # The best of its settings on PriceRunner's validation queries.
+    "rq-vae": ["tokenizer.kind=rq-vae", "tokenizer.commitment_weight=0.05"],
     "rq-kmeans": ["tokenizer.kind=rq-kmeans"],
     "joint without clusters": ["tokenizer.kind=joint", "tokenizer.cluster_weight=0"],
     "joint": ["tokenizer.kind=joint"],

@@ -1,4 +1,5 @@
 import codecs
+import zoneinfo
 from typing import Literal
 
 from pydantic import Field, field_validator
@@ -34,11 +35,67 @@ class QueryColumns(Section):
     deleted: str | None = None
 
 
+class AdColumns(Section):
+    ad_id: Columns = None
+    title: Columns = None
+    landing_text: Columns = None
+    category: Columns = None
+    advertiser_id: Columns = None
+    item_id: Columns = None
+    bid: str | None = None
+    starts_at: str | None = None
+    ends_at: str | None = None
+    targeting: Columns = None
+    deleted: str | None = None
+
+
+class EventColumns(Section):
+    event_id: Columns = None
+    event_time: Columns = None
+    event_type: str | None = None
+    user_id: Columns = None
+    request_id: Columns = None
+    request_time: Columns = None
+    query: str | None = None
+    item_id: Columns = None
+    ad_id: Columns = None
+    position: str | None = None
+    spend: str | None = None
+    quantity: str | None = None
+
+
+class UserColumns(Section):
+    user_id: Columns = None
+    attributes: Columns = None
+    deleted: str | None = None
+
+
+class EventNames(Section):
+    candidate: tuple[str, ...] = ("recall", "recalled", "retrieved")
+    """A log's other words for an item that was retrieved for a request."""
+    impression: tuple[str, ...] = ("impressions", "show", "shown", "exposure")
+    """For one that was shown. `view` means this in some logs and a click in others, so add it yourself."""
+    click: tuple[str, ...] = ("clicks", "clicked")
+    """For a click."""
+    cart: tuple[str, ...] = ("add_to_cart", "add_to_basket", "basket")
+    """For putting an item in the cart."""
+    order: tuple[str, ...] = ("ordered", "purchase", "buy", "transaction")
+    """For an order."""
+
+
 class IngestSettings(Section):
     catalog: CatalogColumns = CatalogColumns()
     """The catalog's columns, where their names differ from those of `items`."""
     queries: QueryColumns = QueryColumns()
     """The same for a file of queries."""
+    ads: AdColumns = AdColumns()
+    events: EventColumns = EventColumns()
+    users: UserColumns = UserColumns()
+    event_names: EventNames = EventNames()
+    timezone: str = "UTC"
+    """Of times that have no zone, such as `Europe/Berlin`."""
+    date_order: Literal["day-first", "month-first"] | None = None
+    """Settles a date such as `03/04/2026`. By default the file's other dates settle it."""
     encoding: str = "utf-8"
     """The encoding of text files, such as `cp1252`, `gb18030` or `utf-16`."""
     decimal_mark: Literal[".", ","] | None = None
@@ -46,7 +103,7 @@ class IngestSettings(Section):
     max_rejected_share: float = Field(0.05, ge=0, le=1)
     """An input with a larger share of rejected rows is refused."""
     max_deleted_share: float = Field(0.2, ge=0, le=1)
-    """A snapshot that would delete a larger share of its source's items needs `--allow-deletions`."""
+    """A snapshot that would delete a larger share of its source's items, or running ads, needs `--allow-deletions`."""
 
     @field_validator("encoding")
     @classmethod
@@ -55,3 +112,11 @@ class IngestSettings(Section):
             return codecs.lookup(name).name
         except LookupError as error:
             raise ValueError(str(error)) from None
+
+    @field_validator("timezone")
+    @classmethod
+    def _is_a_zone(cls, name: str) -> str:
+        zones = {zone.lower(): zone for zone in zoneinfo.available_timezones() if "/" in zone or zone == "UTC"}
+        if name.lower() not in zones:
+            raise ValueError("give UTC or a region's name, such as Europe/Berlin")
+        return zones[name.lower()]

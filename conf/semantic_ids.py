@@ -37,7 +37,7 @@ class EmbedSettings(Section):
 
 
 class TokenizerSettings(Section):
-    kind: Literal["rq-kmeans", "hierarchical", "rq-vae", "joint"] = "rq-kmeans"
+    kind: Literal["rq-kmeans", "hierarchical", "rq-vae", "joint"] = "joint"
     """`rq-kmeans`, `hierarchical`, `rq-vae` or `joint`."""
     levels: int = Field(5, ge=1, le=24)
     """Codes in a SID, before the collision code."""
@@ -98,6 +98,10 @@ class TrainingSettings(Section):
     """The share of queries in the `validation` split."""
     max_prompt_chars: int = Field(256, ge=16)
     """An item's or a query's text is cut to this, so that no trainer has to cut the SID."""
+    max_keys_per_query: int = Field(64, ge=2)
+    """In a row of `train_gdr`. Clicked keys come first, but leave a quarter of the room to the others."""
+    max_pairs_per_query: int = Field(16, ge=1)
+    """In `train_dpo`."""
 
     @model_validator(mode="after")
     def _leaves_queries_to_train_on(self) -> Self:

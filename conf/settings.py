@@ -1,5 +1,6 @@
 from pydantic import Field
 
+from conf.ads import AdIndexSettings, AdLabelerSettings, GdrSettings, IntentsSettings, LabelerSettings
 from conf.clusters import ClustersSettings
 from conf.ingest import IngestSettings
 from conf.retriever import RetrieverSettings
@@ -16,5 +17,10 @@ class Settings(Section):
     diagnostics: DiagnosticsSettings = DiagnosticsSettings()
     training: TrainingSettings = TrainingSettings()
     retriever: RetrieverSettings = RetrieverSettings()
+    labeler: LabelerSettings = LabelerSettings()
+    intents: IntentsSettings = IntentsSettings()
+    ad_index: AdIndexSettings = AdIndexSettings()
+    ad_labeler: AdLabelerSettings = AdLabelerSettings()
+    gdr: GdrSettings = GdrSettings()
     spark: dict[str, str] = Field(default_factory=dict)
     """Any Spark property, as in `--set spark.driver.memory=6g`. What spark-submit was given wins."""

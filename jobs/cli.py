@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import typer
 
 from conf.loading import SettingsError
-from jobs.commands import clusters, models, pipeline, semantic_ids, tables
+from jobs.commands import ads, clusters, pipeline, semantic_ids, serving, tables, training
 from jobs.core.progress import log
 from sidmill.errors import GateError, InputError
 
@@ -16,12 +16,12 @@ EXIT_BAD_INPUT = 2
 EXIT_REFUSED = 3
 
 app = typer.Typer(
-    help="Turn a marketplace's catalog into same-product clusters, semantic IDs and training tables.",
+    help="Turn a marketplace's catalog, ads and logs into clusters, semantic IDs, an ad index and training tables.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for commands in (pipeline, clusters, semantic_ids, tables, models):
+for commands in (pipeline, clusters, semantic_ids, ads, tables, training, serving):
     app.add_typer(commands.app)
 
 

@@ -1,7 +1,9 @@
 """One declaration for each table."""
 
+from schemas.ad_index import AD_INDEX_TABLES
+from schemas.ad_training import AD_TRAINING_TABLES
 from schemas.clusters import CLUSTER_TABLES
-from schemas.inputs import ITEMS, QUERY_LABELS, REJECTED_ROWS
+from schemas.inputs import ADS, EVENTS, ITEMS, QUERY_LABELS, REJECTED_ROWS, USERS
 from schemas.logs import QUALITY_RESULTS, RUNS
 from schemas.semantic_ids import ITEM_EMBEDDINGS, ITEM_SIDS, SID_DIAGNOSTICS, TOKENIZERS
 from schemas.training import TRAIN_PRODUCT2CODE, TRAIN_QUERY2CODE, TRAIN_TOKENIZER
@@ -10,16 +12,21 @@ TABLES = {
     table.name: table
     for table in (
         ITEMS,
+        ADS,
+        EVENTS,
         QUERY_LABELS,
+        USERS,
         REJECTED_ROWS,
         *CLUSTER_TABLES,
         ITEM_EMBEDDINGS,
         TOKENIZERS,
         ITEM_SIDS,
         SID_DIAGNOSTICS,
+        *AD_INDEX_TABLES,
         TRAIN_TOKENIZER,
         TRAIN_PRODUCT2CODE,
         TRAIN_QUERY2CODE,
+        *AD_TRAINING_TABLES,
         QUALITY_RESULTS,
         RUNS,
     )

@@ -1,6 +1,6 @@
 """The tables that `ingest` writes."""
 
-from schemas.table import Check, Column, Table
+from schemas.table import Check, Column, Table, Unique
 
 ITEMS = Table(
     name="items",
@@ -41,11 +41,76 @@ QUERY_LABELS = Table(
     may_be_empty=True,
 )
 
+ADS = Table(
+    name="ads",
+    description="One row for each version of an ad. A changed or deleted ad keeps its old rows, with `valid_to`.",
+    made_by="sidmill ingest --ads FILE",
+    columns=[
+        Column("ad_id", "string", "The file's id. It starts with `NAME:` under `--source NAME`."),
+        Column("valid_from", "timestamp", "The `--at` of the ingest that brought this version."),
+        Column("valid_to", "timestamp", "That of the one that changed or deleted it. Null for the current version."),
+        Column("title", "string", "With white space collapsed.", required=True),
+        Column("landing_text", "string", "With white space collapsed."),
+        Column("category", "string", "The industry."),
+        Column("advertiser_id", "string", "As given."),
+        Column("item_id", "string", "The item that it advertises, if any."),
+        Column("bid", "double", "Orders the ads of one key."),
+        Column("starts_at", "timestamp", "Null if it has always run."),
+        Column("ends_at", "timestamp", "The first moment at which it no longer runs. Null if there is none."),
+        Column("targeting", "map<string,array<string>>", "Allowed values by attribute, in lower case.", required=True),
+        Column("source", "string", "The `--source` that owns the row, or `default`.", required=True),
+    ],
+    key=["ad_id", "valid_from"],
+    checks=[Check("version_ends_after_it_begins", "valid_to > valid_from"), Check("bid_is_not_negative", "bid >= 0")],
+    unique=[Unique("one_current_version", ["ad_id"], where="valid_to IS NULL")],
+)
+
+EVENT_TYPES = ("candidate", "impression", "click", "cart", "order")
+
+EVENTS = Table(
+    name="events",
+    description="One row for each event of the search log. Rows are only ever added.",
+    made_by="sidmill ingest --events FILE",
+    columns=[
+        Column("event_id", "string", "The file's, or a hash of the values and of which repeat of them it is."),
+        Column("event_time", "timestamp", "When it happened.", required=True),
+        Column("event_type", "string", f"One of {', '.join(EVENT_TYPES)}.", required=True),
+        Column("user_id", "string", "Null for an unknown visitor."),
+        Column("request_id", "string", "The search that it belongs to."),
+        Column("request_time", "timestamp", "When that search was made, if the log says."),
+        Column("query", "string", "With white space collapsed."),
+        Column("item_id", "string", "It need not be in `items`."),
+        Column("ad_id", "string", "It need not be in `ads`."),
+        Column("position", "int", "On the page, as given."),
+        Column("spend", "double", "What the advertiser paid for it."),
+        Column("day", "date", "Of `event_time`, in UTC.", required=True),
+    ],
+    key=["event_id"],
+    partition_by=["day"],
+    checks=[
+        Check("type_is_known", f"event_type IN {EVENT_TYPES}"),
+        Check("names_an_item_or_an_ad", "item_id IS NOT NULL OR ad_id IS NOT NULL"),
+    ],
+    may_be_empty=True,
+)
+
+USERS = Table(
+    name="users",
+    description="One row for each user. A later file replaces the users that it names.",
+    made_by="sidmill ingest --users FILE",
+    columns=[
+        Column("user_id", "string", "As in `events`."),
+        Column("attributes", "map<string,string>", "In lower case. An unknown one is left out.", required=True),
+    ],
+    key=["user_id"],
+    may_be_empty=True,
+)
+
 REJECTED_ROWS = Table(
     name="rejected_rows",
     description=(
         "One row for each input row that was not accepted. A snapshot replaces the rejections of its source's "
-        "catalog. Any other input replaces only those from the same path."
+        "catalog or ads. Any other input replaces only those from the same path."
     ),
     made_by="sidmill ingest --catalog FILE",
     columns=[

@@ -47,7 +47,7 @@ TRAIN_PRODUCT2CODE = Table(
 
 TRAIN_QUERY2CODE = Table(
     name="train_query2code",
-    description="One example for each positive label of a live item: from the query to the item's SID.",
+    description="One example for each query and live item with a positive label, click, cart or order.",
     made_by="sidmill run --queries FILE",
     columns=[
         *_EXAMPLE,
@@ -64,8 +64,7 @@ TRAIN_QUERY2CODE = Table(
         Column(
             "query_labels_version",
             "bigint",
-            "The Delta version of `query_labels` that was read.",
-            required=True,
+            "The Delta version of `query_labels` that was read, if it exists.",
         ),
     ],
     key=["query", "item_id"],

@@ -1,5 +1,6 @@
-"""The retriever's prompts and the split by query. Training tables and search both use these."""
+"""The retrievers' prompts and the split by query. Training tables and search both use these."""
 
+import random
 import re
 import unicodedata
 import zlib
@@ -22,6 +23,17 @@ def product_prompt(text: str, max_chars: int) -> str:
 
 def query_prompt(query: str, max_chars: int) -> str:
     return f"Query: {as_plain_text(normalise_query(query), max_chars)}\nID:"
+
+
+def key_prompt(query: str, max_chars: int) -> str:
+    return f"Query: {as_plain_text(normalise_query(query), max_chars)}\nKeys:"
+
+
+def title_query(title: str, rng: random.Random) -> str:
+    """What a shopper might type: some of the title's words, in order, with the early ones more likely."""
+    words = title.split() if " " in title else re.findall(".{1,2}", title)
+    keep, fade = rng.uniform(0.6, 1), rng.uniform(0.8, 1)
+    return " ".join([word for at, word in enumerate(words) if rng.random() < keep * fade**at] or words[:1])
 
 
 def as_plain_text(text: str, max_chars: int) -> str:

@@ -5,6 +5,7 @@ from hypothesis import settings as hypothesis_settings
 
 from conf.loading import load_settings
 from jobs.core.options import RunOptions
+from tests.chat_server import ChatServer
 from tests.support import ENCODER, day
 
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
@@ -12,6 +13,8 @@ os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 os.environ["HF_UPDATE_DOWNLOAD_COUNTS"] = "0"
 # The models are tiny, and threads that wait for each other on a busy machine make them many times slower.
 os.environ["OMP_NUM_THREADS"] = "1"
+# Set before Spark starts, so that its workers have it. No key of the developer's reaches a test's server.
+os.environ["OPENAI_API_KEY"] = "sk-test-0123456789"
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis_settings.load_profile("seeded")
 
@@ -27,11 +30,20 @@ def spark():
 
 @pytest.fixture
 def options(tmp_path):
-    """`options(2, "sids.max_growth=3")`: this test's warehouse, on day 2, with a small real encoder."""
+    """`options(2, "sids.max_growth=3")`: this test's warehouse, on day 2 or at a time, with a small real encoder."""
 
     def make(on_day=1, *overrides):
         return RunOptions(
-            tmp_path / "warehouse", day(on_day), load_settings(None, [f"embed.model={ENCODER}", *overrides])
+            tmp_path / "warehouse",
+            day(on_day) if isinstance(on_day, int) else on_day,
+            load_settings(None, [f"embed.model={ENCODER}", *overrides]),
         )
 
     return make
+
+
+@pytest.fixture
+def chat_server():
+    with ChatServer() as server:
+        yield server
+        server.shutdown()

@@ -1,10 +1,12 @@
 """Helpers that several test modules share."""
 
 import csv
+import socket
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
+LANGUAGE_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
 def day(number):
@@ -44,3 +46,18 @@ def item(item_id, title, **values):
 
 def files_under(folder):
     return {path: path.stat().st_mtime_ns for path in Path(folder).rglob("*") if path.is_file()}
+
+
+def hour(number, minute=0):
+    return day(1) + timedelta(hours=number, minutes=minute)
+
+
+def free_port():
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        return free.getsockname()[1]
+
+
+def ad(ad_id, title, **values):
+    """A row of `ads`."""
+    return {"ad_id": ad_id, "title": title, "valid_from": day(1), "targeting": {}, "source": "default", **values}

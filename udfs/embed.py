@@ -9,7 +9,7 @@ from sidmill.vectors import to_lists
 EMBEDDED_DDL = "content_hash string, embedding array<float>"
 
 # Spark reuses its Python workers, so the model outlives the task.
-_encoder = lru_cache(maxsize=1)(Encoder)
+load_encoder = lru_cache(maxsize=1)(Encoder)
 
 
 def embed_texts(
@@ -17,9 +17,9 @@ def embed_texts(
 ) -> Iterator[pa.RecordBatch]:
     """Rows of `EMBEDDED_DDL` from (content_hash, text)."""
     for batch in batches:
-        vectors = _encoder(spec, precision).encode_items(batch["text"].to_pylist(), batch_size)
+        vectors = load_encoder(spec, precision).encode_items(batch["text"].to_pylist(), batch_size)
         yield pa.record_batch({"content_hash": batch["content_hash"], "embedding": to_lists(vectors)})
 
 
 def embed_queries(spec: EncoderSpec, precision: str, batch_size: int, queries: pa.Array) -> pa.Array:
-    return to_lists(_encoder(spec, precision).encode_queries(queries.to_pylist(), batch_size))
+    return to_lists(load_encoder(spec, precision).encode_queries(queries.to_pylist(), batch_size))

@@ -22,6 +22,8 @@ from sidmill.errors import InputError
 MAX_CELL_CHARS = 1_000_000
 MAX_LINES_IN_A_ROW = 5_000
 ROWS_PER_BATCH = 5_000
+# In place of a column's position: all the columns that were not asked for, as JSON.
+THE_REST = -1
 
 ROWS_DDL = "file string, line bigint, raw_row string, problem string, cells array<string>, realigned array<string>"
 _ROWS_SCHEMA = pa.schema(
@@ -68,7 +70,13 @@ class DelimitedLayout:
                 yield Row(line, raw_row, problem, self._pick(cells, 0))
 
     def _pick(self, cells: list[str], shift: int) -> list[str | None]:
-        return [cells[at + shift] if at is not None and 0 <= at + shift < len(cells) else None for at in self.positions]
+        picked = [
+            cells[at + shift] if at is not None and 0 <= at + shift < len(cells) else None for at in self.positions
+        ]
+        if THE_REST in self.positions:
+            rest = (pair for at, pair in enumerate(zip(self.header, cells, strict=False)) if at not in self.positions)
+            picked[self.positions.index(THE_REST)] = _json_text(dict(rest))
+        return picked
 
     def _records(self, numbered: Iterator[tuple[int, str]]) -> Iterator[tuple[int, str, list[str], str | None]]:
         returned: deque[tuple[int, str]] = deque()
@@ -121,6 +129,7 @@ class DelimitedLayout:
 class JsonLinesLayout:
     names: Sequence[Sequence[str]]
     """For each wanted column, the keys that it may have, in order of preference."""
+    or_the_rest: Sequence[bool]
 
     def rows(self, lines: Iterable[str]) -> Iterator[Row]:
         for line, text in enumerate(lines, 1):
@@ -132,8 +141,14 @@ class JsonLinesLayout:
                     yield Row(line, raw_row, "bad_json", self._pick((k, a or b) for k, a, b in legible))
 
     def _pick(self, pairs: Iterable[tuple[str, Any]]) -> list[str | None]:
-        values = {column_key(key): value for key, value in pairs}
-        return [next((_json_text(values[name]) for name in names if name in values), None) for names in self.names]
+        given = dict(pairs)
+        keys = {column_key(key): key for key in given}
+        found = [next((keys[name] for name in names if name in keys), None) for names in self.names]
+        rest = {key: value for key, value in given.items() if key not in found}
+        return [
+            _json_text(given[key]) if key is not None else _json_text(rest) if takes_rest else None
+            for key, takes_rest in zip(found, self.or_the_rest, strict=True)
+        ]
 
 
 Layout = DelimitedLayout | JsonLinesLayout

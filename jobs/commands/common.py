@@ -3,7 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -42,9 +42,14 @@ def _run_options(
     config: Config = None,
     overrides: Overrides = None,
 ) -> RunOptions:
-    settings = load_settings(config, overrides or [])
+    return RunOptions(warehouse, parse_time(at), load_settings(config, overrides or []))
+
+
+def parse_time(at: str | None) -> datetime | None:
+    """In UTC, which is also the zone of a time that has none."""
     try:
-        return RunOptions(warehouse, None if at is None else datetime.fromisoformat(at.upper()), settings)
+        time = None if at is None else datetime.fromisoformat(at.upper())
+        return time and time.replace(tzinfo=time.tzinfo or UTC).astimezone(UTC)
     except (OverflowError, ValueError):
         raise InputError(f"--at takes an ISO 8601 time such as 2026-03-01T06:00:00Z, not {at!r}.") from None
 

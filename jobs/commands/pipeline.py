@@ -44,12 +44,20 @@ def _with_file_options(command: Callable[..., None]) -> Callable[..., None]:
         ] = None,
         changes: Annotated[str | None, _file_option("Changed offers only, with an optional `deleted` column.")] = None,
         queries: Annotated[str | None, _file_option("Rows of query, item_id and, optionally, relevance.")] = None,
+        ads: Annotated[str | None, _file_option("A full snapshot of the ads, with ad_id and title.")] = None,
+        events: Annotated[str | None, _file_option("A search log. Its events are added to those before.")] = None,
+        users: Annotated[str | None, _file_option("user_id, and each user's attributes.")] = None,
+        event_type: Annotated[
+            str | None, typer.Option(metavar="TYPE", help="For a log with no such column: click or order, say.")
+        ] = None,
         source: Annotated[
             str, typer.Option(metavar="NAME", help="Keeps this shop's ids and deletions apart.")
         ] = "default",
         allow_deletions: Annotated[
             bool,
-            typer.Option("--allow-deletions", help="Accept a snapshot that deletes an unusual share of the items."),
+            typer.Option(
+                "--allow-deletions", help="Accept a snapshot that deletes an unusual share of the items or ads."
+            ),
         ] = False,
     ) -> None:
         command(
@@ -57,6 +65,10 @@ def _with_file_options(command: Callable[..., None]) -> Callable[..., None]:
             catalog=catalog,
             changes=changes,
             queries=queries,
+            ads=ads,
+            events=events,
+            users=users,
+            event_type=event_type,
             source=source,
             allow_deletions=allow_deletions,
         )

@@ -69,7 +69,7 @@ def diagnostics_command(
 @app.command("training-tables")
 @table_command
 def training_tables_command(options: RunOptions) -> None:
-    """Build the tables that a retriever trains on."""
+    """Build every training table whose inputs the warehouse has."""
     from jobs.training_tables import training_tables
 
     print_summary({"training-tables": training_tables(spark_for(options), options)})

@@ -9,6 +9,8 @@ if TYPE_CHECKING:
     from jobs.core.job import Outcome
 
 Line = tuple[str, str]
+# For a job, the table to look at and the model to train.
+_LEADS_TO = {"sids": ("item_sids", "retriever"), "ad-index": ("int_abs_index", "gdr")}
 
 
 def print_summary(outcomes: Mapping[str, "Outcome"]) -> None:
@@ -22,10 +24,16 @@ def print_metrics(metrics: Mapping[str, Any]) -> None:
 
 
 def print_next_steps(options: RunOptions, outcomes: Mapping[str, "Outcome"]) -> None:
-    steps = ["export item_sids --to item_sids.csv", "export retriever --to retriever-data"]
+    commands = []
     if any(outcome.counts.get("rows_rejected") for outcome in outcomes.values()):
-        steps.insert(0, "export rejected_rows --to rejected_rows.csv")
-    commands = [*map(options.command, steps), "sidmill train retriever --data retriever-data --out retriever-model"]
+        commands.append(options.command("export rejected_rows --to rejected_rows.csv"))
+    for job, (table, kind) in _LEADS_TO.items():
+        if job in outcomes:
+            commands += [
+                options.command(f"export {table} --to {table}.csv"),
+                options.command(f"export {kind} --to {kind}-data"),
+            ]
+            commands.append(f"sidmill train {kind} --data {kind}-data --out {kind}-model")
     print("\nNext:", *(f"  {command}" for command in commands), sep="\n")
 
 
@@ -82,8 +90,11 @@ def _diagnostics(metrics: Mapping[str, Any], _: bool) -> Iterator[Line]:
 
 
 def _training(counts: Mapping[str, Any], _: bool) -> Iterator[Line]:
-    queries = f", {counts['query2code_rows']:,} in train_query2code" if "query2code_rows" in counts else ""
-    yield "Training", f"{counts['product2code_rows']:,} rows in train_product2code{queries}"
+    tables = {name.removesuffix("_rows"): rows for name, rows in counts.items() if name.endswith("_rows")}
+    for at, (name, rows) in enumerate(tables.items()):
+        yield "" if at else "Training", f"{rows:,} rows in train_{name}"
+    if unkeyed := counts.get("ad_events_without_keys"):
+        yield "", f"ad events left out: {unkeyed:,} of ads that are unknown or have no labels"
     left_out = {
         "below min_relevance": counts.get("labels_below_min_relevance"),
         "of no live item": counts.get("labels_without_live_item"),
@@ -95,9 +106,28 @@ def _training(counts: Mapping[str, Any], _: bool) -> Iterator[Line]:
         )
 
 
+def _intents(counts: Mapping[str, Any], _: bool) -> Iterator[Line]:
+    origin = f"from {counts['ads_sampled']:,} ads" if "ads_sampled" in counts else "from your list"
+    removed = f"; {counts['removed']:,} of the last version are gone" if counts["removed"] else ""
+    yield "Intents", f"{counts['intents']:,} {origin}, as version {counts['version']}{removed}"
+
+
+def _ad_index(counts: Mapping[str, Any], is_unchanged: bool) -> Iterator[Line]:
+    yield "Ad index", "{indexed_ads:,} of {live_ads:,} live ads under {keys:,} keys, for {hour}".format(**counts)
+    mended = f", {counts['repaired']:,} of them from invalid replies" if counts["repaired"] else ""
+    yield "", "unchanged" if is_unchanged else f"{counts['texts_labelled']:,} texts labelled{mended}"
+    if reasons := ", ".join(f"{reason} {count:,}" for reason, count in counts["reasons"].items()):
+        yield "", f"listed in unlabelled_ads: {reasons}"
+
+
 _DESCRIBERS = {
     "items": lambda counts, is_unchanged: _ingest("Catalog", counts, is_unchanged),
     "query_labels": lambda counts, is_unchanged: _ingest("Queries", counts, is_unchanged),
+    "ads": lambda counts, is_unchanged: _ingest("Ads", counts, is_unchanged),
+    "events": lambda counts, is_unchanged: _ingest("Events", counts, is_unchanged),
+    "users": lambda counts, is_unchanged: _ingest("Users", counts, is_unchanged),
+    "intents": _intents,
+    "ad-index": _ad_index,
     "clusters": lambda counts, _: iter([("Clusters", f"{counts['clusters']:,} for {counts['offers']:,} offers")]),
     "embed": lambda counts, is_unchanged: iter(
         [("Embedded", f"{0 if is_unchanged else counts['texts_embedded']:,} new texts")]

@@ -19,7 +19,9 @@ app = typer.Typer()
 @table_command
 def export_command(
     options: RunOptions,
-    what: Annotated[str, typer.Argument(help=f"tokenizer, retriever, or a table: {', '.join(TABLES)}.")],
+    what: Annotated[
+        str, typer.Argument(help=f"tokenizer, retriever, ad-labeler, gdr, ad-index, or a table: {', '.join(TABLES)}.")
+    ],
     to: Annotated[str, typer.Option(metavar="PATH", help="A folder; for a table a .csv, .jsonl or .parquet file.")],
 ) -> None:
     """Write a trainer's folder, or a table's current rows. item_sids can also go to index.json."""
@@ -31,7 +33,10 @@ def export_command(
         return
     parts = EXPORTS[what](spark_for(options), options, to)
     print(f"Rows written to {to}:", ", ".join(f"{count:,} {part}" for part, count in parts.items()))
-    print(f"Next: sidmill train {what} --data {shlex.quote(to)} --out {what}-model")
+    if what == "ad-index":
+        print(f"Next: sidmill search QUERY --model gdr-model --data {shlex.quote(to)}")
+    else:
+        print(f"Next: sidmill train {what} --data {shlex.quote(to)} --out {what}-model")
 
 
 @app.command("audit")

@@ -36,7 +36,7 @@ class Outcome:
 
 @dataclass(frozen=True, kw_only=True)
 class Job:
-    """What a job touches. It only moves forward: an `--at` older than its last changes nothing."""
+    """What a job touches."""
 
     name: str
     reads: Sequence[Table] = ()
@@ -51,6 +51,10 @@ class Job:
     """The result claims to be as of `--at`, so an input from a later time stops the job too."""
     records_skips: bool = False
     """A skipped run still moves the job's time forward."""
+    only_moves_forward: bool = True
+    """An `--at` older than its last changes nothing. Jobs that write hours or days, or append, may go back."""
+    backlog: str | None = None
+    """The count that says how much work a run left over. While there is some, the job is not skipped."""
 
     def run(
         self,
@@ -81,13 +85,15 @@ class Job:
                 row |= {"counts": json.dumps(counts), "seconds": time.monotonic() - started}
                 history.record(warehouse, row, run.results, run.note)
 
-            if (newest := self._newest_time(run, last, scope)) and options.at < newest:
+            newest = self._newest_time(run, last, scope) if self.only_moves_forward else None
+            if newest and options.at < newest:
                 log.warning(
                     f"{label}: nothing changed, as --at {options.at.isoformat()} is older than "
                     f"{newest.isoformat()}, which the warehouse has already reached"
                 )
                 return Outcome("outdated", last_counts)
-            if last and not always and last["fingerprint"] == self._fingerprint(run, settings):
+            must_run = always or last_counts.get(self.backlog)
+            if last and not must_run and last["fingerprint"] == self._fingerprint(run, settings):
                 if self.records_skips and options.at > last["at"]:
                     record("skipped", last_counts)
                 log.info("%s: up to date", label)

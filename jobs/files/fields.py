@@ -1,12 +1,12 @@
 """Finds the wanted fields among a file's columns."""
 
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from conf.section import Section
 from sidmill.errors import InputError
-from udfs.text_rows import column_key
+from udfs.text_rows import THE_REST, column_key
 
 COLUMNS_SHOWN = 40
 
@@ -21,6 +21,11 @@ class Part:
     required: bool
     setting: str | None = None
     """The setting that maps the field, if there is one."""
+    is_named: bool = False
+    """Its cell joins the field as `Name: value`."""
+    or_the_rest: bool = False
+    """If the file has no such column, the cell is JSON of all the columns that no other part takes."""
+    hint: str = ""
 
     @property
     def keys(self) -> list[str]:
@@ -36,7 +41,7 @@ class Part:
                 return found[0]
         if self.required:
             raise self._missing(columns, file)
-        return None
+        return THE_REST if self.or_the_rest else None
 
     def _missing(self, columns: Sequence[str], file: str) -> InputError:
         shown = ", ".join(column[:40] for column in columns[:COLUMNS_SHOWN]) + (
@@ -47,7 +52,9 @@ class Part:
             if self.setting
             else "Add or rename one."
         )
-        return InputError(f"{file} has no column {' or '.join(self.names)}. Its columns are: {shown}. {fix}")
+        return InputError(
+            f"{file} has no column {' or '.join(self.names[:3])}. Its columns are: {shown}. {fix}{self.hint}"
+        )
 
 
 def named_parts(required: Sequence[str], optional: Sequence[str] = ()) -> list[Part]:
@@ -55,14 +62,28 @@ def named_parts(required: Sequence[str], optional: Sequence[str] = ()) -> list[P
     return [Part(name, [name], name in required) for name in (*required, *optional)]
 
 
-def mapped_parts(mapping: Section, setting: str, required: Sequence[str], *, is_partial: bool = False) -> list[Part]:
-    """For a file that `mapping` describes. What it names must be there, unless the file `is_partial`."""
+def mapped_parts(
+    mapping: Section,
+    setting: str,
+    required: Sequence[str],
+    *,
+    is_partial: bool = False,
+    usual_names: Mapping[str, str] | None = None,
+    as_pairs: Sequence[str] = (),
+) -> list[Part]:
+    """For a file that `mapping` describes. What it names must be there, unless the file `is_partial`.
+
+    `usual_names` gives other names for unmapped fields, as "A|B". Fields `as_pairs` keep their columns' names.
+    """
     parts = []
     for field, mapped in mapping.model_dump().items():
         must_exist = field in required or (bool(mapped) and not is_partial)
-        for names in [mapped] if mapped and isinstance(mapped, str) else mapped or [field]:
+        unmapped = "|".join(filter(None, [field, (usual_names or {}).get(field)]))
+        is_named = isinstance(mapped, list) and (field in as_pairs or (field == "attributes" and len(mapped) > 1))
+        for names in [mapped] if mapped and isinstance(mapped, str) else mapped or [unmapped]:
             # A blank last choice, as in "EAN|", says that a file may lack the column.
             choices = [name.strip() for name in names.split("|")]
             may_lack = choices[-1] == "" and field not in required
-            parts.append(Part(field, list(filter(None, choices)), must_exist and not may_lack, f"{setting}.{field}"))
+            known = list(filter(None, choices))
+            parts.append(Part(field, known, must_exist and not may_lack, f"{setting}.{field}", is_named))
     return parts

@@ -46,7 +46,7 @@ def json_lines_layout(head: str, parts: Sequence[Part], file: str) -> JsonLinesL
         raise InputError(f"{file} is not JSON Lines. Save it with one JSON object on each line.")
     for part in parts:
         part.position_in(list(keys.values()), file)
-    return JsonLinesLayout([part.keys for part in parts])
+    return JsonLinesLayout([part.keys for part in parts], [part.or_the_rest for part in parts])
 
 
 def _first_rows(head: str, separator: str) -> Iterator[tuple[int, list[str]]]:

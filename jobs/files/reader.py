@@ -20,7 +20,7 @@ from jobs.files.layout import delimited_layout, json_lines_layout
 from jobs.files.locate import Format, Source, first_line_of, locate
 from jobs.files.spreadsheet import unescape_formula
 from sidmill.errors import InputError
-from udfs.text_rows import ROWS_DDL, Layout, parse_files, shown_path, wrong_encoding
+from udfs.text_rows import ROWS_DDL, THE_REST, Layout, parse_files, shown_path, wrong_encoding
 
 HEAD_BYTES = 1 << 20
 
@@ -101,14 +101,20 @@ def _table_cells(spark: SparkSession, source: Source, parts: Sequence[Part]) -> 
     except (AnalysisException, Py4JJavaError) as error:
         raise _damaged(file, first_line_of(error)) from None
     positions = [part.position_in(table.columns, file) for part in parts]
+
+    def cell(position: int | None) -> Column:
+        if position == THE_REST:
+            return F.to_json(
+                F.struct(*(_as_text(c).alias(c.name) for at, c in enumerate(columns) if at not in positions))
+            )
+        return F.lit(None).cast("string") if position is None else _as_text(columns[position])
+
     return table.select(
         F.lit(file).alias("file"),
         F.lit(None).cast("bigint").alias("line"),
         F.to_json(F.struct("*")).alias("raw_row"),
         F.lit(None).cast("string").alias("problem"),
-        F.array(*(F.lit(None).cast("string") if at is None else _as_text(columns[at]) for at in positions)).alias(
-            "cells"
-        ),
+        F.array(*map(cell, positions)).alias("cells"),
         F.lit(None).cast("array<string>").alias("realigned"),
         F.lit(True).alias("is_typed"),
     )
@@ -134,6 +140,8 @@ def _as_text(column: T.StructField) -> Column:
     text = value.cast("string")
     if isinstance(column.dataType, T.ArrayType | T.MapType | T.StructType):
         text = F.to_json(value)
+    elif isinstance(column.dataType, T.TimestampType):
+        text = F.date_format(value, "yyyy-MM-dd HH:mm:ss.SSSSSSXXX")
     elif isinstance(column.dataType, T.DoubleType | T.FloatType):
         # pandas stores a column of ids or barcodes as floats once it has a gap.
         whole = value.try_cast("bigint")
@@ -144,12 +152,12 @@ def _as_text(column: T.StructField) -> Column:
 def _field(name: str, parts: Sequence[Part], cells: str) -> Column:
     own = [(part, _trimmed(F.get(cells, at))) for at, part in enumerate(parts) if part.field == name]
     values = [value for _, value in own]
-    if len(own) == 1:
+    if len(own) == 1 and not own[0][0].is_named:
         return values[0]
     if name.endswith("_id"):
         # Escaped, so that (a:b, c) and (a, b:c) stay two ids.
         joined = F.concat_ws(":", *(F.regexp_replace(F.coalesce(v, F.lit("")), r"([\\:])", r"\\$1") for v in values))
-    elif name == "attributes":
+    elif own[0][0].is_named:
         joined = F.concat_ws("; ", *(F.when(v != "", F.concat(F.lit(f"{part.names[0]}: "), v)) for part, v in own))
     else:
         joined = F.concat_ws(" > " if name == "category" else " ", *(F.when(v != "", v) for v in values))

@@ -58,14 +58,6 @@ def cleaned_items(rows: DataFrame, stored: DataFrame, *, source: str, is_snapsho
     )
 
 
-def with_survival(stored_ids: DataFrame, judged: DataFrame, *, is_snapshot: bool) -> DataFrame:
-    """Add `stays` to the source's stored items. One whose row was rejected stays as it was."""
-    deletes = (F.col("verdict") != "rejected") & F.col("is_deleted")
-    mentions = judged.select(F.explode(F.array("item_id", "realigned_id")).alias("item_id"), deletes.alias("deletes"))
-    fates = mentions.dropna().groupBy("item_id").agg((~F.bool_or("deletes")).alias("stays"))
-    return stored_ids.join(fates, "item_id", "left").fillna({"stays": not is_snapshot})
-
-
 def publish_catalog(
     run: Run, rows: DataFrame, *, path: str, source: str, is_snapshot: bool, allow_deletions: bool
 ) -> Counts:
@@ -77,7 +69,7 @@ def publish_catalog(
     deleted_ids = None
     if run.version(ITEMS):
         own = stored.where(F.col("source") == source).select("item_id", "title")
-        fates = run.keep(with_survival(own, judged, is_snapshot=is_snapshot))
+        fates = run.keep(verdicts.with_survival(own, judged, "item_id", is_snapshot=is_snapshot))
         if is_snapshot and not allow_deletions:
             advice = (
                 "The snapshot would delete these items, so nothing was changed. If that is right, pass "

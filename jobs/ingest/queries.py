@@ -3,7 +3,6 @@
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from jobs.core.changes import Merge
 from jobs.core.job import Counts
 from jobs.core.run import Run
 from jobs.ingest import values, verdicts
@@ -38,18 +37,4 @@ def cleaned_labels(rows: DataFrame, *, source: str) -> DataFrame:
 
 
 def publish_queries(run: Run, rows: DataFrame, *, path: str, source: str) -> Counts:
-    cleaned = cleaned_labels(rows, source=source)
-    judged = run.keep(verdicts.with_verdicts(cleaned, QUERY_LABELS.key, ["relevance", "segment", "is_deleted"]))
-    counts = verdicts.gate_rejections(run, QUERY_LABELS, judged)
-
-    kept, stored = judged.where(F.col("verdict") == "kept"), run.read(QUERY_LABELS)
-    deleted_keys = kept.where(F.col("is_deleted")).join(stored, list(QUERY_LABELS.key), "left_semi")
-    _, changed = run.publish(
-        verdicts.rejections(run, QUERY_LABELS, judged, source=source, path=path, is_snapshot=False),
-        Merge(
-            QUERY_LABELS,
-            verdicts.changed_rows(kept.where(~F.col("is_deleted")), stored, QUERY_LABELS),
-            deleted_keys,
-        ),
-    )
-    return counts | {"added_or_changed": changed}
+    return verdicts.publish_additions(run, QUERY_LABELS, cleaned_labels(rows, source=source), path=path, source=source)

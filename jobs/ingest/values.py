@@ -55,3 +55,8 @@ def currency_in(price: Column) -> Column:
     code = F.nullif(F.upper(F.regexp_extract(price, r"(?<![A-Za-z])[A-Za-z]{3}(?![A-Za-z])", 0)), F.lit(""))
     by_sign = F.when(price.contains("€"), "EUR").when(price.contains("£"), "GBP").when(price.contains("₽"), "RUB")
     return F.when(~is_blank(price), F.coalesce(code, by_sign))
+
+
+def whole_id(text: Column) -> Column:
+    """pandas saves a column of numeric ids as `17850.0` once it has a gap."""
+    return F.regexp_replace(text, r"^(\d+)\.0$", "$1")

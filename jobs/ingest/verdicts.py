@@ -4,8 +4,9 @@ from collections.abc import Mapping, Sequence
 
 from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
+from pyspark.sql.types import MapType
 
-from jobs.core.changes import Replace
+from jobs.core.changes import Merge, Replace
 from jobs.core.job import Counts
 from jobs.core.run import Run
 from schemas.inputs import REJECTED_ROWS
@@ -24,15 +25,21 @@ def in_source(file_id: Column, source: str) -> Column:
     return F.when(file_id != "", file_id if source == DEFAULT_SOURCE else F.concat(F.lit(f"{source}:"), file_id))
 
 
+def row_hash(columns: Sequence[str | Column]) -> Column:
+    """It tells nulls apart by column, and does not depend on the session's time zone."""
+    exact_times = {"timeZone": "UTC", "timestampFormat": "yyyy-MM-dd HH:mm:ss.SSSSSS"}
+    return F.sha2(F.to_json(F.struct(*columns), exact_times), 256)
+
+
 def content_digest(rows: DataFrame) -> str:
     """Equal for inputs with the same rows, in any order."""
-    row_hash = F.xxhash64(F.to_json(F.struct(*(name for name in rows.columns if name not in ("file", "line")))))
-    return str(rows.agg(F.sum(row_hash.cast("decimal(38,0)"))).collect()[0][0])
+    of_row = F.xxhash64(F.to_json(F.struct(*(name for name in rows.columns if name not in ("file", "line")))))
+    return str(rows.agg(F.sum(of_row.cast("decimal(38,0)"))).collect()[0][0])
 
 
 def with_verdicts(rows: DataFrame, key: Sequence[str], values: Sequence[str]) -> DataFrame:
     """Add `verdict`, and give a `reason` to all sound rows that share a key but differ in `values` or soundness."""
-    content = F.when(F.col("problem").isNull(), F.sha2(F.to_json(F.struct(*values, "reason")), 256))
+    content = F.when(F.col("problem").isNull(), row_hash([*values, "reason"]))
     same_key = Window.partitionBy(*key)
     compared = rows.withColumn("content", content).withColumns(
         {
@@ -46,8 +53,8 @@ def with_verdicts(rows: DataFrame, key: Sequence[str], values: Sequence[str]) ->
     return judged.withColumns({"verdict": verdict, "raw_row": raw_row}).drop("content", "differs", "occurrence")
 
 
-def gate_rejections(run: Run, table: Table, judged: DataFrame) -> Counts:
-    """The counts of the verdicts, unless too many rows were rejected."""
+def gate_rejections(run: Run, table: Table, judged: DataFrame, expected: Sequence[str] = ()) -> Counts:
+    """The counts of the verdicts, unless too many rows were rejected for other reasons than the `expected`."""
     tally = judged.groupBy("verdict", "reason").count().orderBy(F.desc("count"), "reason").collect()
     verdicts = {row.verdict: row["count"] for row in tally}
     reasons = {row.reason: row["count"] for row in tally if row.reason}
@@ -55,7 +62,8 @@ def gate_rejections(run: Run, table: Table, judged: DataFrame) -> Counts:
         f"Reasons: {', '.join(f'{reason} {count:,}' for reason, count in reasons.items())}. Mend the file or its "
         "column mapping, or raise ingest.max_rejected_share."
     )
-    accepted = Check("row_is_accepted", "reason IS NULL", run.settings.ingest.max_rejected_share, advice=advice)
+    is_accepted = " OR ".join(["reason IS NULL", *(f"reason = '{reason}'" for reason in expected)])
+    accepted = Check("row_is_accepted", is_accepted, run.settings.ingest.max_rejected_share, advice=advice)
     run.check(
         table,
         judged.select("reason", F.substring_index("file", "/", -1).alias("file"), "line", "raw_row"),
@@ -73,13 +81,40 @@ def gate_rejections(run: Run, table: Table, judged: DataFrame) -> Counts:
 def rejections(run: Run, table: Table, judged: DataFrame, *, source: str, path: str, is_snapshot: bool) -> Replace:
     replaced = {"target": table.name, "source": source} | ({} if is_snapshot else {"input": path})
     labels = {name: F.lit(value) for name, value in {**replaced, "input": path, "at": run.at}.items()}
+    if "item_id" not in judged.columns:
+        labels["item_id"] = F.lit(None).cast("string")
     return Replace(REJECTED_ROWS, judged.where(F.col("verdict") == "rejected").withColumns(labels), replaced)
 
 
-def changed_rows(rows: DataFrame, stored: DataFrame, table: Table) -> DataFrame:
+def changed_rows(rows: DataFrame, stored: DataFrame, table: Table, ignoring: Sequence[str] = ()) -> DataFrame:
     """The rows that the table lacks, or has with other values."""
-    same = [
-        rows[name] == stored[name] if name in table.key else rows[name].eqNullSafe(stored[name])
-        for name in table.column_names
-    ]
-    return rows.join(stored, same, "left_anti")
+
+    def is_same(name: str) -> Column:
+        if isinstance(stored.schema[name].dataType, MapType):
+            return F.to_json(rows[name]).eqNullSafe(F.to_json(stored[name]))
+        return rows[name] == stored[name] if name in table.key else rows[name].eqNullSafe(stored[name])
+
+    return rows.join(stored, [is_same(name) for name in table.column_names if name not in ignoring], "left_anti")
+
+
+def with_survival(stored: DataFrame, judged: DataFrame, id_column: str, *, is_snapshot: bool) -> DataFrame:
+    """Add `stays` to the source's stored rows. One whose new row was rejected stays as it was."""
+    deletes = (F.col("verdict") != "rejected") & F.col("is_deleted")
+    mentions = judged.select(F.explode(F.array(id_column, "realigned_id")).alias(id_column), deletes.alias("deletes"))
+    fates = mentions.dropna().groupBy(id_column).agg((~F.bool_or("deletes")).alias("stays"))
+    return stored.join(fates, id_column, "left").fillna({"stays": not is_snapshot})
+
+
+def publish_additions(run: Run, table: Table, cleaned: DataFrame, *, path: str, source: str) -> Counts:
+    """For a table that adds up from file to file, where only a row that `is_deleted` removes one."""
+    values = [name for name in table.column_names if name not in table.key]
+    judged = run.keep(with_verdicts(cleaned, table.key, [*values, "is_deleted"]))
+    counts = gate_rejections(run, table, judged)
+
+    kept, stored = judged.where(F.col("verdict") == "kept"), run.read(table)
+    deleted_keys = kept.where(F.col("is_deleted")).join(stored, list(table.key), "left_semi")
+    _, changed = run.publish(
+        rejections(run, table, judged, source=source, path=path, is_snapshot=False),
+        Merge(table, changed_rows(kept.where(~F.col("is_deleted")), stored, table), deleted_keys),
+    )
+    return counts | {"added_or_changed": changed}

@@ -19,7 +19,7 @@ from jobs.embed import chosen_encoder
 from jobs.registry import Registry, folder_of
 from jobs.tokenizer.sample import train_on_sample
 from schemas.clusters import PRODUCT_CLUSTERS
-from schemas.inputs import ITEMS, QUERY_LABELS
+from schemas.inputs import EVENTS, ITEMS, QUERY_LABELS
 from schemas.semantic_ids import ITEM_EMBEDDINGS, TOKENIZERS
 from sidmill.errors import InputError
 from sidmill.tokenizers import Tokenizer
@@ -27,7 +27,7 @@ from sidmill.tokenizers import Tokenizer
 TRAIN = Job(
     name="tokenizer",
     reads=[ITEMS, ITEM_EMBEDDINGS],
-    may_read=[PRODUCT_CLUSTERS, QUERY_LABELS],
+    may_read=[PRODUCT_CLUSTERS, QUERY_LABELS, EVENTS],
     writes=[TOKENIZERS],
     sections=["tokenizer", "embed", "training"],
 )

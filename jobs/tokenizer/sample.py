@@ -5,12 +5,13 @@ from pathlib import Path
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
+from jobs.core.progress import log
 from jobs.core.run import Run
 from jobs.embed import require_vectors
 from jobs.training_tables.labels import judged_labels
 from jobs.training_tables.tokenizer import clustered_items, query_vectors, tokenizer_rows, with_vectors
 from schemas.clusters import PRODUCT_CLUSTERS
-from schemas.inputs import ITEMS, QUERY_LABELS
+from schemas.inputs import EVENTS, ITEMS, QUERY_LABELS
 from schemas.semantic_ids import ITEM_EMBEDDINGS
 from sidmill.encoder import EncoderSpec
 from sidmill.errors import InputError
@@ -33,8 +34,8 @@ def sampled_items(clustered: DataFrame, size: int, seed: int, *, by_cluster: boo
 def train_on_sample(run: Run, encoder: EncoderSpec, out: Path) -> Tokenizer:
     recipe = TokenizerRecipe(**run.settings.tokenizer.model_dump())
     is_joint = recipe.kind == "joint"
-    if is_joint and recipe.cluster_weight:
-        run.warehouse.require(PRODUCT_CLUSTERS)
+    if is_joint and recipe.cluster_weight and not run.version(PRODUCT_CLUSTERS):
+        log.warning(f"Warning: training without clusters. Codes are better after `{run.options.command('clusters')}`.")
     items = run.read(ITEMS)
     clustered = clustered_items(items, run.read(PRODUCT_CLUSTERS), encoder)
     sample = run.keep(sampled_items(clustered, recipe.sample_size, recipe.seed, by_cluster=is_joint))
@@ -45,7 +46,7 @@ def train_on_sample(run: Run, encoder: EncoderSpec, out: Path) -> Tokenizer:
     if not is_joint:
         return fit_tokenizer(Examples.of(vectors), encoder, recipe, out, items.count())
 
-    labels = judged_labels(run.read(QUERY_LABELS), run.settings.training)
+    labels = judged_labels(run.read(QUERY_LABELS), run.read(EVENTS), run.at, run.settings.training)
     rows = tokenizer_rows(sample, labels).where(F.col("split") == "train").drop("text")
     # Every item's own row, and at most as many pairs as the sample has items.
     rows = run.keep(

@@ -1,21 +1,34 @@
 """Which labels are positive, and which split a query is in. Every training table gets both from here."""
 
+from datetime import datetime
 from functools import partial
 
-from pyspark.sql import DataFrame
+from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from conf.semantic_ids import TrainingSettings
+from jobs.core.frames import to_rows
+from jobs.core.warehouse import Warehouse
+from schemas.inputs import EVENTS
 from sidmill.prompts import split_of
 from udfs.columns import over_values
 
 
-def judged_labels(labels: DataFrame, settings: TrainingSettings) -> DataFrame:
-    """Add `weight` and `split`."""
-    split = over_values(
-        partial(split_of, test_share=settings.test_share, validation_share=settings.validation_share), "string"
-    )
-    return with_weights(labels, settings.min_relevance).withColumn("split", split("query"))
+def judged_labels(labels: DataFrame, events: DataFrame, at: datetime, settings: TrainingSettings) -> DataFrame:
+    """The labels with `weight` and `split`, and a positive one for each unjudged pair that a shopper chose by `at`."""
+    chosen = events.where(is_choice() & (F.col("event_time") <= F.lit(at))).select("query", "item_id").dropna()
+    unjudged = chosen.distinct().join(labels, ["query", "item_id"], "left_anti").withColumn("weight", F.lit(1.0))
+    weighted = with_weights(labels, settings.min_relevance).unionByName(unjudged, allowMissingColumns=True)
+    return weighted.withColumn("split", split_by("query", settings))
+
+
+def is_choice() -> Column:
+    return F.col("event_type").isin("click", "cart", "order")
+
+
+def split_by(text: str, settings: TrainingSettings) -> Column:
+    split = partial(split_of, test_share=settings.test_share, validation_share=settings.validation_share)
+    return over_values(split, "string")(text)
 
 
 def with_weights(labels: DataFrame, min_relevance: float | None) -> DataFrame:
@@ -27,3 +40,11 @@ def with_weights(labels: DataFrame, min_relevance: float | None) -> DataFrame:
     relevance = F.col("relevance")
     graded = 0.5 + 0.5 * (relevance - threshold) / (highest - threshold) if highest > threshold else F.lit(1.0)
     return labels.withColumn("weight", F.when(relevance.isNull(), 1.0).when(relevance >= threshold, graded))
+
+
+def log_horizon(warehouse: Warehouse, at: datetime) -> str | None:
+    """How far into the log a run at `at` sees. A later run that sees no further has nothing new to do."""
+    if not warehouse.version(EVENTS):
+        return None
+    (row,) = to_rows(warehouse.read(EVENTS).agg(F.max("event_time").alias("newest")))
+    return min(at, row["newest"] or at).isoformat()

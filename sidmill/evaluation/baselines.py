@@ -12,17 +12,23 @@ from sidmill.prompts import normalise_query
 _UNSPACED = r"\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
 
 
+class Bm25:
+    def __init__(self, texts: Sequence[str]) -> None:
+        self._index = bm25s.BM25()
+        self._index.index([_terms(text) for text in texts], show_progress=False)
+
+    def best(self, query: str, depth: int, among: np.ndarray | None = None) -> list[int]:
+        """A text that shares no term with the query is not returned."""
+        if not (terms := _terms(query)):
+            return []
+        scores = self._index.get_scores(terms)
+        matching = np.flatnonzero(scores) if among is None else among[scores[among] > 0]
+        return matching[np.argsort(-scores[matching], kind="stable")[:depth]].tolist()
+
+
 def bm25(texts: Sequence[str], queries: Sequence[str], depth: int) -> list[list[int]]:
-    """An item that shares no term with the query is not returned."""
-    index = bm25s.BM25()
-    index.index([_terms(text) for text in texts], show_progress=False)
-    rankings = []
-    for query in queries:
-        terms = _terms(query)
-        scores = index.get_scores(terms) if terms else np.zeros(0)
-        matching = np.flatnonzero(scores)
-        rankings.append(matching[np.argsort(-scores[matching], kind="stable")[:depth]].tolist())
-    return rankings
+    index = Bm25(texts)
+    return [index.best(query, depth) for query in queries]
 
 
 def dense(item_vectors: np.ndarray, query_vectors: np.ndarray, depth: int) -> list[list[int]]:

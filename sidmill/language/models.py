@@ -13,6 +13,7 @@ from sidmill.errors import InputError
 
 SMALL_MODEL_POSITIONS = 512
 POSITIONS_FOR_ANSWER = 128
+TEXTS_FOR_VOCABULARY = 200_000
 
 
 def load_causal_model(name: str | Path, dtype: str = "float32", revision: str | None = None) -> tuple[Any, Any]:

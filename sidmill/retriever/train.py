@@ -2,7 +2,6 @@
 
 import math
 import random
-import re
 import shutil
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
@@ -14,15 +13,13 @@ from typing import Any, NamedTuple
 import torch
 
 from sidmill.errors import InputError
-from sidmill.language.models import optimizers
-from sidmill.prompts import query_prompt
+from sidmill.language.models import TEXTS_FOR_VOCABULARY, optimizers
+from sidmill.prompts import query_prompt, title_query
 from sidmill.retriever.network import SidNetwork
 from sidmill.spelling import Spelling
 from sidmill.training.folders import MANIFEST, RETRIEVER_DATA, RETRIEVER_MODEL, Folder, manifest_bytes
 from sidmill.training.loop import Batch, Schedule, Trainer
-from sidmill.training.stream import Row, RowStream
-
-TEXTS_FOR_VOCABULARY = 200_000
+from sidmill.training.stream import Place, Row, RowStream
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -86,7 +83,7 @@ def train_retriever(
             sample, spelling.vocabulary, layers=recipe.layers, width=recipe.width, vocabulary=recipe.vocabulary
         )
 
-    rows_per_step = recipe.batch_size * trainer.accelerator.num_processes
+    rows_per_step = recipe.batch_size * trainer.place.processes
     epochs = recipe.epochs or (3 if base_model else 30)
     rows = streams["product2code"].rows + streams["query2code"].rows
     steps = recipe.steps or max(1 if base_model else 500, math.ceil(epochs * rows / rows_per_step))
@@ -95,7 +92,7 @@ def train_retriever(
     trainer.fit(
         network,
         optimizers(network, recipe.learning_rate, is_small=base_model is None),
-        partial(feed.batches, stages, trainer.accelerator.process_index, trainer.accelerator.num_processes),
+        partial(feed.batches, stages, trainer.place),
         Schedule(steps=steps, checkpoint_steps=recipe.checkpoint_steps),
     )
 
@@ -108,13 +105,6 @@ def train_retriever(
         )
 
     trainer.finish(save)
-
-
-def title_query(title: str, rng: random.Random) -> str:
-    """What a shopper might type: some of the title's words, in order, with the early ones more likely."""
-    words = title.split() if " " in title else re.findall(".{1,2}", title)
-    keep, fade = rng.uniform(0.6, 1), rng.uniform(0.8, 1)
-    return " ".join([word for at, word in enumerate(words) if rng.random() < keep * fade**at] or words[:1])
 
 
 def _stages(
@@ -138,17 +128,10 @@ class _Feed:
     streams: dict[str, RowStream]
     max_prompt_chars: int
 
-    def batches(
-        self, stages: list[tuple[int, dict[str, int]]], rank: int, processes: int, start: int
-    ) -> Iterator[Batch]:
+    def batches(self, stages: list[tuple[int, dict[str, int]]], place: Place, start: int) -> Iterator[Batch]:
         for steps, sizes in stages:
             of_tasks = [
-                islice(
-                    self.streams[task].batches(size, start * processes, self._prepare, lambda e: len(e.prompt)),
-                    rank,
-                    None,
-                    processes,
-                )
+                self.streams[task].share_of(place, size, start, self._prepare, lambda e: len(e.prompt))
                 for task, size in sizes.items()
             ]
             for examples in islice(zip(*of_tasks, strict=True), max(0, steps - start)):

@@ -17,7 +17,14 @@ CHECKPOINTS = "checkpoints"
 SPLITS = ("train", "validation", "test")
 
 TOKENIZER_DATA, RETRIEVER_DATA, RETRIEVER_MODEL = "tokenizer-data", "retriever-data", "retriever-model"
+AD_LABELER_DATA, AD_LABELER_MODEL = "ad-labeler-data", "ad-labeler-model"
+AD_INDEX, GDR_DATA, GDR_MODEL = "ad-index", "gdr-data", "gdr-model"
 _MADE_BY = {
+    AD_LABELER_DATA: "sidmill export ad-labeler --to DIR",
+    AD_LABELER_MODEL: "sidmill train ad-labeler --data DIR --out DIR",
+    AD_INDEX: "sidmill export ad-index --to DIR",
+    GDR_DATA: "sidmill export gdr --to DIR",
+    GDR_MODEL: "sidmill train gdr --data DIR --out DIR",
     TOKENIZER_DATA: "sidmill export tokenizer --to DIR",
     RETRIEVER_DATA: "sidmill export retriever --to DIR",
     RETRIEVER_MODEL: "sidmill train retriever --data DIR --out DIR",
@@ -34,13 +41,15 @@ class Folder:
     manifest: dict[str, Any]
 
     @classmethod
-    def open(cls, path: str | Path, kind: str) -> Self:
+    def open(cls, path: str | Path, *kinds: str) -> Self:
         try:
             manifest = json.loads((Path(path) / MANIFEST).read_bytes())
         except (OSError, ValueError):
             manifest = None
-        if not isinstance(manifest, dict) or manifest.get("kind") != kind:
-            raise InputError(f"{path} is not a finished {kind} folder. Make one with `{_MADE_BY[kind]}`.")
+        if not isinstance(manifest, dict) or manifest.get("kind") not in kinds:
+            raise InputError(
+                f"{path} is not a finished {' or '.join(kinds)} folder. Make one with `{_MADE_BY[kinds[0]]}`."
+            )
         if manifest["format_version"] > FORMAT_VERSION:
             raise InputError(f"{path} is from a newer release. Upgrade sidmill to use it.")
         return cls(Path(path), manifest)

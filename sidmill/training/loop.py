@@ -18,6 +18,7 @@ from accelerate.utils import send_to_device
 from sidmill.errors import InputError
 from sidmill.precision import fast_precision
 from sidmill.training.folders import CHECKPOINTS, require_free
+from sidmill.training.stream import Place
 
 WARMUP_SHARE = 0.05
 DECAY_SHARE = 0.5
@@ -42,6 +43,7 @@ class Trainer:
         self.accelerator = Accelerator(
             cpu=on_cpu, kwargs_handlers=[DistributedDataParallelKwargs(find_unused_parameters=True)]
         )
+        self.place = Place(self.accelerator.process_index, self.accelerator.num_processes)
         self._is_mixed = fast_precision() == "bfloat16"
         self._checkpoints = out / CHECKPOINTS
         described = json.dumps([recipe, self.accelerator.num_processes], sort_keys=True, default=str)

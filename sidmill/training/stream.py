@@ -2,9 +2,9 @@
 
 import random
 from collections.abc import Callable, Iterator, Sequence
-from itertools import count
+from itertools import count, islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow.parquet as pq
 
@@ -13,6 +13,13 @@ BLOCK_ROWS = 50_000
 BATCHES_PER_POOL = 16
 
 Row = dict[str, Any]
+
+
+class Place(NamedTuple):
+    """Of this process among those that train together."""
+
+    rank: int
+    processes: int
 
 
 class RowStream:
@@ -45,6 +52,17 @@ class RowStream:
             starts = rng.sample(range(0, pool_rows, size), BATCHES_PER_POOL)
             yield from (prepared[start : start + size] for start in starts[skip:])
             skip = 0
+
+    def share_of(
+        self,
+        place: Place,
+        size: int,
+        step: int,
+        prepare: Callable[[list[Row], random.Random], list[Any]],
+        length: Callable[[Any], int],
+    ) -> Iterator[list[Any]]:
+        """One process's batches, from `step` on."""
+        return islice(self.batches(size, step * place.processes, prepare, length), place.rank, None, place.processes)
 
     def first_rows(self, limit: int) -> list[Row]:
         rows = self._shuffled(0)

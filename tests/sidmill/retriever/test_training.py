@@ -22,6 +22,7 @@ from sidmill.retriever.search import Retriever
 from sidmill.retriever.train import RetrieverRecipe, train_retriever
 from sidmill.training.loop import Trainer
 from sidmill.training.stream import BATCHES_PER_POOL, RowStream
+from tests.support import free_port
 
 SMALL = {"layers": 1, "width": 32, "vocabulary": 300, "batch_size": 16, "steps": 150}
 
@@ -92,16 +93,13 @@ def test_a_resumed_run_ends_with_the_weights_of_a_whole_one(export, tmp_path, mo
 
 
 def test_two_processes_under_torchrun_train_and_resume(export, tmp_path):
-    with socket.socket() as free:
-        free.bind(("127.0.0.1", 0))
-        port = free.getsockname()[1]
     programs, model = Path(sys.executable).parent, tmp_path / "model"
     settings = [f"--set=retriever.{key}={value}" for key, value in (SMALL | {"checkpoint_steps": 10}).items()]
     command = [
         programs / "torchrun",
         "--nproc-per-node=2",
         "--master-addr=127.0.0.1",
-        f"--master-port={port}",
+        f"--master-port={free_port()}",
         "--no-python",
     ]
     command += [programs / "sidmill", "train", "retriever", "--data", export(), "--out", model, *settings]

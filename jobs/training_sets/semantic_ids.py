@@ -1,27 +1,23 @@
-"""`export tokenizer` and `export retriever`: the folders that trainers read without Spark."""
+"""`export tokenizer` and `export retriever`."""
 
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from os import PathLike
 
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from jobs.core.files import Files
 from jobs.core.history import last_good_run
-from jobs.core.job import input_errors_from_executors
 from jobs.core.options import RunOptions
 from jobs.core.warehouse import Warehouse
 from jobs.embed import chosen_encoder, require_vectors
-from jobs.files.writer import folder_beside
 from jobs.registry import Registry
 from jobs.sids import live_sids
-from jobs.training_tables import JOB as TRAINING_TABLES
+from jobs.training_sets.folder import new_folder
+from jobs.training_tables.semantic_ids import JOB as TRAINING_TABLES
 from jobs.training_tables.tokenizer import clustered_items, query_vectors, with_vectors
 from schemas.clusters import PRODUCT_CLUSTERS
-from schemas.inputs import ITEMS
+from schemas.inputs import EVENTS, ITEMS
 from schemas.semantic_ids import ITEM_EMBEDDINGS, ITEM_SIDS
 from schemas.table import Table
 from schemas.training import TRAIN_PRODUCT2CODE, TRAIN_QUERY2CODE, TRAIN_TOKENIZER
@@ -29,7 +25,6 @@ from sidmill.encoder import EncoderSpec
 from sidmill.errors import InputError
 from sidmill.training.folders import MANIFEST, RETRIEVER_DATA, SPLITS, TOKENIZER_DATA, manifest_bytes
 
-ROWS_PER_FILE = 200_000
 EXAMPLE_COLUMNS = ["prompt", "completion", "item_id", "query", "segment", "weight"]
 
 
@@ -38,9 +33,8 @@ def export_tokenizer_set(spark: SparkSession, options: RunOptions, to: str | Pat
     built = _Built.open(spark, options, TRAIN_TOKENIZER)
     encoder = chosen_encoder(options.settings.embed, Registry.read(built.warehouse))
     rows = built.read(TRAIN_TOKENIZER)
-    with _new_folder(built.warehouse.files, str(to), TOKENIZER_DATA) as folder:
-        for split in SPLITS:
-            folder.add(split, "rows", rows.where(F.col("split") == split), ["query", "item_id"])
+    with new_folder(built.warehouse.files, str(to), TOKENIZER_DATA, ["items", "queries"]) as folder:
+        folder.add_splits("rows", rows, ["query", "item_id"])
         folder.add("items", "items", built.items_with_vectors(encoder), ["item_id"])
         queries = query_vectors(rows.where(F.col("split") == "train"), encoder, options.settings.embed)
         folder.add("queries", "queries", queries, None)
@@ -59,7 +53,8 @@ def export_retriever_set(spark: SparkSession, options: RunOptions, to: str | Pat
     queries = built.read(TRAIN_QUERY2CODE)
     sids = live_sids(built.read(ITEM_SIDS), version).select("item_id", "sid", "codes", "collision_code")
 
-    with _new_folder(built.warehouse.files, str(to), RETRIEVER_DATA) as folder:
+    names = ["items", "sids", "tokens.txt", "dataset_info.json"]
+    with new_folder(built.warehouse.files, str(to), RETRIEVER_DATA, names) as folder:
         folder.add("train", "product2code", products.select(*EXAMPLE_COLUMNS), ["item_id"])
         for split in SPLITS:
             folder.add(
@@ -90,9 +85,6 @@ def export_retriever_set(spark: SparkSession, options: RunOptions, to: str | Pat
     return folder.rows
 
 
-EXPORTS = {"tokenizer": export_tokenizer_set, "retriever": export_retriever_set}
-
-
 @dataclass(frozen=True)
 class _Built:
     """The training tables, and the tables that they were built from, pinned to agree with each other."""
@@ -107,15 +99,16 @@ class _Built:
     def open(cls, spark: SparkSession, options: RunOptions, needed: Table) -> "_Built":
         warehouse = Warehouse(spark, options.warehouse)
         warehouse.require(needed)
-        inputs = [*TRAINING_TABLES.reads, *TRAINING_TABLES.may_read]
+        # A log that has grown since leaves the tables in agreement.
+        inputs = [table for table in (*TRAINING_TABLES.reads, *TRAINING_TABLES.may_read) if table is not EVENTS]
         with warehouse.locked(TRAINING_TABLES.writes):
             pinned = {table: warehouse.version(table) for table in (*inputs, *TRAINING_TABLES.writes, ITEM_EMBEDDINGS)}
             last = last_good_run(warehouse, TRAINING_TABLES.name, "")
         versions = {table.name: version.number for table in inputs if (version := pinned[table])}
-        if last is None or json.loads(last["inputs"]) != versions:
+        if last is None or not versions.items() <= json.loads(last["inputs"]).items():
             raise InputError(f"The training tables are older than their inputs. Run `{options.command('run')}` first.")
         tables = {table: warehouse.read_version(table, version) for table, version in pinned.items()}
-        return cls(warehouse, options, tables, versions, json.loads(last["settings"])["training"])
+        return cls(warehouse, options, tables, json.loads(last["inputs"]), json.loads(last["settings"])["training"])
 
     def read(self, table: Table) -> DataFrame:
         return self.tables[table]
@@ -124,42 +117,3 @@ class _Built:
         items = clustered_items(self.read(ITEMS), self.read(PRODUCT_CLUSTERS), encoder)
         require_vectors(self.options, items, self.read(ITEM_EMBEDDINGS), encoder)
         return with_vectors(items, self.read(ITEM_EMBEDDINGS), encoder)
-
-
-class _Folder:
-    def __init__(self, files: Files, path: str) -> None:
-        self._files, self._path = files, path
-        self.rows: dict[str, int] = {}
-
-    def add(self, part: str, stem: str, rows: DataFrame, key: list[str] | None) -> None:
-        """Write `part/stem-00000.parquet` onwards, shuffled by a hash of `key`. An empty split gets no folder."""
-        count = rows.count()
-        self.rows[part] = self.rows.get(part, 0) + count
-        if part in SPLITS and not count:
-            return
-        if key:
-            rows = rows.repartition(1 + count // ROWS_PER_FILE, *key).sortWithinPartitions(F.xxhash64(*key), *key)
-        written = f"{self._path}/written"
-        with input_errors_from_executors():
-            rows.write.parquet(written)
-        self._files.make_folder(f"{self._path}/{part}")
-        for number, file in enumerate(self._files.walk(self._files.status(written))):
-            self._files.move(file.path, f"{self._path}/{part}/{stem}-{number:05d}.parquet")
-        self._files.delete(written)
-
-    def write(self, name: str, content: bytes) -> None:
-        self._files.write(f"{self._path}/{name}", content)
-
-
-@contextmanager
-def _new_folder(files: Files, path: str, kind: str) -> Iterator[_Folder]:
-    """Takes the place of `path` once it is complete. Only an export of the same kind is ever replaced."""
-    target = files.qualified(path)
-    if files.exists(target) and (entries := {entry.name for entry in files.children(target)}):
-        is_ours = MANIFEST in entries and f'"kind": "{kind}"'.encode() in files.read(f"{target}/{MANIFEST}")
-        if not is_ours or entries - {*SPLITS, "items", "queries", "sids", MANIFEST, "tokens.txt", "dataset_info.json"}:
-            raise InputError(f"{path} holds something besides an earlier export of this kind. Give --to a new folder.")
-    with folder_beside(files, path) as unfinished:
-        yield _Folder(files, unfinished)
-        files.delete(target)
-        files.move(unfinished, target)

@@ -1,0 +1,129 @@
+"""Settings of the ad index and of the models that are trained from it."""
+
+from typing import Self
+from urllib.parse import urlsplit
+
+from pydantic import Field, field_validator, model_validator
+
+from conf.section import Section
+
+
+class LabelerSettings(Section):
+    model: str = Field("HuggingFaceTB/SmolLM2-360M-Instruct", min_length=1)
+    """A Hugging Face causal model, the folder of `sidmill train ad-labeler`, or the model's name at `endpoint`."""
+    revision: str | None = None
+    """A branch, tag or commit of a Hugging Face model. By default the one already downloaded, or else the newest."""
+    prompt: str | None = None
+    """A text file with `{ad}`, which the model continues with `intent | abstract`."""
+    choice_prompt: str | None = None
+    """A text file with `{ad}` and `{choices}`, by which an endpoint labels."""
+    max_ad_chars: int = Field(240, ge=16, le=2_000)
+    """Of title, category and landing text together. The model sees no more."""
+    intents_per_ad: int = Field(3, ge=1, le=16)
+    """The most. An ad gets fewer when the others are far less likely than the first."""
+    max_intent_words: int = Field(4, ge=1, le=12)
+    """Two Chinese, Japanese or Thai characters count as a word."""
+    max_abstract_words: int = Field(4, ge=1, le=12)
+    """Counted the same way."""
+    batch_size: int = Field(18, ge=1, le=512)
+    """Ads that a model in an executor decodes together."""
+    endpoint: str | None = None
+    """The base URL of an OpenAI-compatible server, such as `http://127.0.0.1:8000/v1`."""
+    key_variable: str = Field("OPENAI_API_KEY", pattern=r"^[A-Z_][A-Z0-9_]*$")
+    """The name of the executors' environment variable that holds the endpoint's key."""
+    max_requests: int = Field(8, ge=1, le=1_024)
+    """Requests in flight to the endpoint, across the whole job."""
+    timeout_seconds: float = Field(30, gt=0)
+    """For one request."""
+    retries: int = Field(3, ge=0, le=20)
+    """After a timeout, a lost connection, a 429 or a 5xx."""
+    shortlist: int = Field(40, ge=2, le=200)
+    """How many of the intents nearest to an ad an endpoint chooses from."""
+
+    @field_validator("endpoint")
+    @classmethod
+    def _is_a_plain_url(cls, url: str | None) -> str | None:
+        if url is not None:
+            parts = urlsplit(url)
+            if parts.scheme not in ("http", "https") or not parts.hostname or "@" in parts.netloc or parts.query:
+                raise ValueError("give an http or https URL with no password or query, and the key in the environment")
+        return url
+
+    @model_validator(mode="after")
+    def _names_the_endpoints_model(self) -> Self:
+        if self.endpoint and "model" not in self.model_fields_set:
+            raise ValueError("with an endpoint, set labeler.model to a model that it serves")
+        return self
+
+
+class IntentsSettings(Section):
+    sample_size: int = Field(20_000, ge=1)
+    """The most ads for which the model writes an intent freely."""
+    min_support: int | None = Field(None, ge=1)
+    """An intent that fewer sampled ads got is dropped. By default 2, or 1 in a sample of under 1,000."""
+    merge_similarity: float = Field(0.95, gt=0, le=1)
+    """Intents of one category whose vectors have this cosine or more are one."""
+    chunk_size: int = Field(1_000, ge=1)
+    """Ads in one commit. A killed job loses one chunk at most."""
+
+
+class AdIndexSettings(Section):
+    max_minutes: float = Field(45, gt=0)
+    """Labelling stops after this long. The hour is published, and the other ads wait for the next run."""
+    chunk_size: int = Field(1_000, ge=1)
+    """Ads in one commit. A killed job loses one chunk at most."""
+
+
+class _FineTuning(Section):
+    steps: int | None = Field(None, ge=1)
+    """By default `epochs` decides."""
+    checkpoint_steps: int = Field(1_000, ge=1)
+    """Steps between checkpoints."""
+    seed: int = Field(0, ge=0)
+    """Picks the first weights and the order of the examples."""
+
+
+class AdLabelerSettings(_FineTuning):
+    base_model: str = "HuggingFaceTB/SmolLM2-135M-Instruct"
+    """The Hugging Face causal model that learns the labels."""
+    epochs: float = Field(2, gt=0)
+    """Passes over `train_ad_sft`."""
+    batch_size: int = Field(16, ge=1)
+    """Examples in one step of one process."""
+    learning_rate: float = Field(1e-4, gt=0)
+    """The peak."""
+
+
+class GdrSettings(_FineTuning):
+    base_model: str | None = None
+    """A Hugging Face causal model: a name or a folder. By default a small one is trained from scratch."""
+    layers: int = Field(2, ge=1)
+    """Of the model from scratch."""
+    width: int = Field(128, ge=32, multiple_of=32)
+    """Of the model from scratch."""
+    vocabulary: int = Field(4_000, ge=300)
+    """The most text tokens of the model from scratch."""
+    epochs: float | None = Field(None, gt=0)
+    """Passes over the queries or the ads, whichever take longer. By default 20 from scratch, and 2 on a base model."""
+    batch_size: int = Field(32, ge=1)
+    """Queries in one step of one process, each with up to four keys, and as many DPO pairs."""
+    title_queries: int = Field(96, ge=0)
+    """Queries made from ads' titles in one step. They lead to the keys that no click names."""
+    learning_rate: float | None = Field(None, gt=0)
+    """The peak. By default 0.006 from scratch, and 0.00005 on a base model."""
+    generation_weight: float = Field(1, ge=0)
+    """Of the cross-entropy on clicked keys."""
+    discrimination_weight: float = Field(1, ge=0)
+    """Of the binary cross-entropy on `[CLS]`."""
+    dpo_weight: float = Field(1, ge=0)
+    """Of DPO."""
+    dpo_beta: float = Field(0.1, gt=0)
+    """DPO's temperature."""
+    first_stage_share: float = Field(0.6, ge=0, lt=1)
+    """The share of the steps without DPO. The model at their end is DPO's frozen reference."""
+
+    @model_validator(mode="after")
+    def _has_a_loss(self) -> Self:
+        if not (self.generation_weight or self.discrimination_weight):
+            raise ValueError("generation_weight or discrimination_weight must be above 0")
+        return self

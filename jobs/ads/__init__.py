@@ -1,0 +1,1 @@
+"""The `intents` and `ad-index` jobs."""

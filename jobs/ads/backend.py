@@ -1,0 +1,64 @@
+"""From the settings to a labeller, and the chunks in which it is given work."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from conf.ads import LabelerSettings
+from jobs.ads.history import TEXT_COLUMNS
+from sidmill.ads.labeler import OWN_PROMPT, PROMPTS, LabelerSpec, read_prompt
+from sidmill.hub import pin
+from sidmill.training.folders import AD_LABELER_MODEL, Folder
+from udfs.label import Backend
+
+# Fewer ads than this take less time than it takes a second worker to load the model.
+ADS_PER_TASK = 40
+
+
+def labeler_spec(settings: LabelerSettings) -> LabelerSpec:
+    """A folder of `sidmill train ad-labeler` brings its own prompt."""
+    prompt, choice_prompt = PROMPTS / "label.txt", None
+    if settings.endpoint:
+        model, revision = settings.model, None
+        choice_prompt = read_prompt(settings.choice_prompt or PROMPTS / "choose.txt", "ad", "choices")
+    else:
+        model, revision = pin(settings.model, settings.revision, "labeler.model")
+        if (Path(model) / OWN_PROMPT).is_file():
+            prompt = Folder.open(model, AD_LABELER_MODEL).path / OWN_PROMPT
+    caps = settings.model_dump(include={"max_ad_chars", "intents_per_ad", "max_intent_words", "max_abstract_words"})
+    return LabelerSpec(
+        model=model,
+        revision=revision,
+        prompt=read_prompt(settings.prompt or prompt, "ad"),
+        choice_prompt=choice_prompt,
+        **caps,
+    )
+
+
+def chunks_of(
+    texts: DataFrame, total: int, chunk_size: int, backend: Backend, settings: LabelerSettings
+) -> Iterator[tuple[DataFrame, Backend]]:
+    """Each chunk, spread over its tasks, with a back end whose threads add up to at most `max_requests`."""
+    chunks = math.ceil(total / chunk_size)
+    cores = texts.sparkSession.sparkContext.defaultParallelism
+    tasks = max(1, min(cores, min(total, chunk_size) // ADS_PER_TASK))
+    if settings.endpoint:
+        from sidmill.ads.endpoint import Endpoint
+
+        tasks = min(tasks, settings.max_requests)
+        threads = settings.max_requests // tasks
+        limits = settings.model_dump(include={"key_variable", "timeout_seconds", "retries"})
+        endpoint = Endpoint(url=settings.endpoint, threads=threads, **limits)
+        backend = replace(backend, endpoint=endpoint, batch_size=8 * threads)
+    for chunk in range(chunks):
+        of_chunk = texts.where(F.pmod(F.xxhash64("content_hash"), F.lit(chunks)) == chunk)
+        spread = of_chunk.repartition(tasks, "content_hash").sortWithinPartitions("content_hash")
+        yield spread.select("content_hash", *TEXT_COLUMNS), backend
+
+
+def first_fault(answers: DataFrame) -> str | None:
+    return answers.agg(F.min("fault")).collect()[0][0]

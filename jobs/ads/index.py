@@ -1,0 +1,104 @@
+"""The `ad-index` job: labels new and changed ads, and publishes one hour of the index."""
+
+import time
+from functools import partial
+
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
+
+from jobs.ads.backend import labeler_spec
+from jobs.ads.history import distinct_texts, hour_of, labels_in_use, live_ads, vocabulary_at
+from jobs.ads.labelling import label_texts
+from jobs.core.changes import Merge, Replace
+from jobs.core.frames import from_rows
+from jobs.core.job import Counts, Job, Outcome
+from jobs.core.options import RunOptions
+from jobs.core.progress import log
+from jobs.core.run import Run
+from schemas.ad_index import (
+    AD_INDEX_HOURS,
+    AD_LABELS,
+    INT_ABS_INDEX,
+    INTENT_EMBEDDINGS,
+    INTENT_VOCABULARY,
+    UNLABELLED_ADS,
+)
+from schemas.inputs import ADS
+from sidmill.ads.labeler import NO_WORDS, LabelerSpec
+from sidmill.errors import InputError
+
+JOB = Job(
+    name="ad-index",
+    reads=[ADS, INTENT_VOCABULARY],
+    writes=[INTENT_EMBEDDINGS, AD_LABELS, UNLABELLED_ADS, INT_ABS_INDEX, AD_INDEX_HOURS],
+    only_moves_forward=False,
+    backlog="ads_waiting",
+)
+
+
+def ad_index(spark: SparkSession, options: RunOptions, *, relabel_all: bool = False) -> Outcome:
+    """`relabel_all` also redoes the labels that an older vocabulary gave, though their intents are still listed."""
+    spec = labeler_spec(options.settings.labeler)
+    parameters = {"labeler": spec.id, "as_of": options.at.isoformat(), "relabel_all": relabel_all}
+    return JOB.run(spark, options, partial(_publish_hour, spec=spec, relabel_all=relabel_all), parameters=parameters)
+
+
+def index_rows(keyed_ads: DataFrame) -> DataFrame:
+    """From ads with their `keys`."""
+    postings = keyed_ads.select("ad_id", (-F.coalesce("bid", F.lit(0.0))).alias("order"), F.inline("keys"))
+    by_bid = F.sort_array(F.collect_list(F.struct("order", "ad_id")))
+    return postings.groupBy("intent", "abstract").agg(by_bid["ad_id"].alias("ad_ids"))
+
+
+def _publish_hour(run: Run, spec: LabelerSpec, relabel_all: bool) -> Counts:
+    deadline = time.time() + 60 * run.settings.ad_index.max_minutes
+    version, vocabulary = vocabulary_at(run.read(INTENT_VOCABULARY), run.at)
+    assert version, "The gate lets no empty vocabulary through."
+    live = live_ads(run.read(ADS), run.at)
+
+    def with_labels() -> DataFrame:
+        wanted = run.read(AD_LABELS).join(live, "content_hash", "left_semi")
+        only_version = version if relabel_all else None
+        labels = labels_in_use(wanted, vocabulary, labeler=spec.id, at=run.at, only_version=only_version)
+        return run.keep(live.join(labels, "content_hash", "left").fillna({"is_current": False}))
+
+    ads = with_labels()
+    stale = ads.where(~F.col("is_current"))
+    # Ads that are missing from the index go before those that only have older labels.
+    queues = [distinct_texts(stale.where(F.isnull("keys"))), distinct_texts(stale.where(F.isnotnull("keys")))]
+    labelling = label_texts(run, queues, spec, version, vocabulary, deadline)
+    if AD_LABELS in run.committed:
+        ads = with_labels()
+
+    hour = hour_of(run.at)
+    unreached = "endpoint_unusable" if labelling.fault else "out_of_time"
+    unlabelled = (
+        ads.where(~F.col("is_current"))
+        .join(labelling.answers.select("content_hash", "reason"), "content_hash", "left")
+        .fillna({"reason": unreached})
+        .withColumns({"hour": F.lit(hour), "is_indexed": F.isnotnull("keys")})
+    )
+    _, keys = run.publish(
+        Replace(UNLABELLED_ADS, unlabelled, {"hour": hour}),
+        Replace(INT_ABS_INDEX, index_rows(ads).withColumn("hour", F.lit(hour)), {"hour": hour}),
+    )
+    live_count, indexed = ads.agg(F.count("*"), F.count("keys")).collect()[0]
+    sizes = {"live_ads": live_count, "indexed_ads": indexed, "keys": keys}
+    row = {"hour": hour, "as_of": run.at, "labeler": spec.id, "vocabulary_version": version, **sizes}
+    run.publish(Merge(AD_INDEX_HOURS, from_rows(run.spark, AD_INDEX_HOURS, [row])))
+    if labelling.fault:
+        raise InputError(f"{labelling.fault} The hour is published with the {indexed:,} ads that have labels.")
+
+    labelled, repaired = labelling.answers.agg(F.count_if(F.isnull("reason")), F.count_if("is_repaired")).collect()[0]
+    reasons = {row[0]: row[1] for row in unlabelled.groupBy("reason").count().orderBy("reason").collect()}
+    if not live_count:
+        log.warning("Warning: no ad is live at %s. An ad counts from the --at of its ingest.", run.at.isoformat())
+    waiting = sum(count for reason, count in reasons.items() if reason != NO_WORDS)
+    return {
+        "texts_labelled": labelled,
+        "repaired": repaired,
+        "hour": hour.isoformat(),
+        **sizes,
+        "reasons": reasons,
+        "ads_waiting": waiting,
+    }

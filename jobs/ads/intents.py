@@ -1,0 +1,133 @@
+"""The `intents` job: the vocabulary, from what a model writes for a sample of the ads, or from the user's list."""
+
+import hashlib
+from functools import partial
+from os import PathLike
+
+import pyarrow as pa
+from pyspark.sql import DataFrame, SparkSession, Window
+from pyspark.sql import functions as F
+
+from jobs.ads.backend import chunks_of, first_fault, labeler_spec
+from jobs.ads.history import distinct_texts, running_ads, vocabulary_at
+from jobs.ads.own_intents import own_intents
+from jobs.core.changes import Insert, Replace
+from jobs.core.job import Counts, Job, Outcome
+from jobs.core.options import RunOptions
+from jobs.core.progress import Progress
+from jobs.core.run import Run
+from jobs.core.warehouse import Warehouse
+from jobs.embed import chosen_encoder
+from jobs.ingest.verdicts import content_digest
+from jobs.registry import Registry
+from schemas.ad_index import INTENT_PROPOSALS, INTENT_VOCABULARY
+from schemas.inputs import ADS
+from sidmill.ads.labeler import LabelerSpec
+from sidmill.encoder import EncoderSpec
+from sidmill.errors import InputError
+from udfs.label import MERGED_DDL, PROPOSED_DDL, Backend, merge_category, propose_intents
+
+WRITE = Job(
+    name="intents",
+    reads=[ADS],
+    writes=[INTENT_PROPOSALS, INTENT_VOCABULARY],
+    sections=["intents"],
+    backlog="unanswered",
+)
+TAKE = Job(name="intents", writes=[INTENT_VOCABULARY])
+# In a smaller sample, most kinds of product occur once.
+SAMPLE_WITH_REPEATS = 1_000
+
+
+def intents(spark: SparkSession, options: RunOptions, *, from_file: str | PathLike[str] | None = None) -> Outcome:
+    """A new version is made only if the intents differ from the last one's."""
+    if from_file is not None:
+        with own_intents(spark, str(from_file), options.settings.ingest.encoding) as listed:
+            return TAKE.run(spark, options, partial(_publish, rows=listed), parameters={"list": content_digest(listed)})
+    warehouse = Warehouse(spark, options.warehouse)
+    warehouse.require(ADS)
+    spec = labeler_spec(options.settings.labeler)
+    encoder = chosen_encoder(options.settings.embed, Registry.read(warehouse))
+    return WRITE.run(spark, options, partial(_write, spec=spec, encoder=encoder), parameters={"labeler": spec.id})
+
+
+def has_own_list(warehouse: Warehouse) -> bool:
+    """Whether the newest vocabulary is a user's."""
+    return not vocabulary_at(warehouse.read(INTENT_VOCABULARY), None)[1].where(F.isnull("support")).isEmpty()
+
+
+def merged_intents(
+    proposed: DataFrame, last: DataFrame, encoder: EncoderSpec, *, min_similarity: float, min_support: int
+) -> DataFrame:
+    """From each sampled ad's (category, intent). An intent of the `last` vocabulary stays while any ad has it."""
+    counted = proposed.groupBy("category", "intent").agg(F.count("*").alias("support"), F.lit(False).alias("is_known"))
+    known = last.select("category", "intent", F.lit(0).alias("support"), F.lit(True).alias("is_known"))
+
+    def merge(rows: pa.Table) -> pa.Table:
+        return merge_category(rows, encoder, min_similarity)
+
+    merged = counted.unionByName(known).groupBy("category").applyInArrow(merge, MERGED_DDL)
+    in_all_categories = F.sum("support").over(Window.partitionBy("intent"))
+    return merged.withColumn("total", in_all_categories).where(F.col("is_known") | (F.col("total") >= min_support))
+
+
+def _write(run: Run, spec: LabelerSpec, encoder: EncoderSpec) -> Counts:
+    settings = run.settings.intents
+    texts = distinct_texts(running_ads(run.read(ADS), run.at))
+    sample = run.keep(texts.orderBy("content_hash").limit(settings.sample_size))
+    sampled = sample.count()
+    if not sampled:
+        raise InputError(f"No ad runs at {run.at.isoformat()} or later. Ingest current ads, or give a later --at.")
+    asked = _propose_missing(run, sample, spec)
+
+    answers = sample.join(_proposals(run, spec), "content_hash")
+    proposed = answers.where(F.col("intent") != "").select(
+        F.coalesce("category", F.lit("")).alias("category"), "intent"
+    )
+    merged = merged_intents(
+        proposed,
+        vocabulary_at(run.read(INTENT_VOCABULARY), run.at)[1],
+        encoder,
+        min_similarity=settings.merge_similarity,
+        min_support=settings.min_support or (2 if sampled >= SAMPLE_WITH_REPEATS else 1),
+    )
+    rows = run.keep(merged)
+    if rows.isEmpty():
+        raise InputError(
+            f"{spec.model} wrote no intent that is short and common enough. Try another labeler.model or "
+            "labeler.prompt, a lower intents.min_support, or your own list with --from FILE."
+        )
+    return {"ads_asked": asked, "ads_sampled": sampled, "unanswered": sampled - answers.count()} | _publish(run, rows)
+
+
+def _proposals(run: Run, spec: LabelerSpec) -> DataFrame:
+    return run.read(INTENT_PROPOSALS).where(F.col("labeler") == spec.id)
+
+
+def _propose_missing(run: Run, sample: DataFrame, spec: LabelerSpec) -> int:
+    settings = run.settings.labeler
+    missing = run.keep(sample.join(_proposals(run, spec), "content_hash", "left_anti"))
+    total = missing.count()
+    progress = Progress("intents", total, "ads")
+    plain = Backend(spec=spec, batch_size=settings.batch_size)
+    for chunk, backend in chunks_of(missing, total, run.settings.intents.chunk_size, plain, settings):
+        answers = run.keep(chunk.mapInArrow(partial(propose_intents, backend=backend), PROPOSED_DDL))
+        new = answers.where(F.isnotnull("intent")).withColumn("labeler", F.lit(spec.id))
+        progress.advance(*run.publish(Insert(INTENT_PROPOSALS, new)))
+        if fault := first_fault(answers):
+            raise InputError(f"{fault} The answers so far are kept.")
+    return total
+
+
+def _publish(run: Run, rows: DataFrame) -> Counts:
+    def identity(vocabulary: DataFrame) -> str:
+        return content_digest(vocabulary.select("category", "intent", F.isnull("support").alias("is_own")))
+
+    version, last = vocabulary_at(run.read(INTENT_VOCABULARY), run.at)
+    new, old = rows.select("intent").distinct(), last.select("intent").distinct()
+    counts = {"intents": new.count(), "removed": old.subtract(new).count()}
+    if (digest := identity(rows)) != identity(last):
+        version = f"{run.at:%Y%m%dT%H%M%S}-{hashlib.sha256(digest.encode()).hexdigest()[:6]}"
+        versioned = rows.withColumns({"version": F.lit(version), "created_at": F.lit(run.at)})
+        run.publish(Replace(INTENT_VOCABULARY, versioned, {"created_at": run.at}))
+    return counts | {"version": version}

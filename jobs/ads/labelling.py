@@ -1,0 +1,85 @@
+"""Labels the ad texts that need it, a chunk at a time, until they or the run's time are used up."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from jobs.ads.backend import chunks_of, first_fault
+from jobs.core.changes import Insert
+from jobs.core.progress import Progress
+from jobs.core.run import Run
+from jobs.embed import chosen_encoder
+from jobs.registry import Registry
+from schemas.ad_index import AD_LABELS, INTENT_EMBEDDINGS
+from sidmill.ads.labeler import LabelerSpec
+from sidmill.encoder import EncoderSpec
+from udfs.columns import over_batches
+from udfs.embed import embed_queries
+from udfs.label import LABELLED_DDL, Backend, label_ads
+
+
+@dataclass(frozen=True)
+class Labelling:
+    answers: DataFrame
+    """Rows of `LABELLED_DDL`, for the texts that were reached."""
+    fault: str | None
+
+
+def label_texts(
+    run: Run, queues: Sequence[DataFrame], spec: LabelerSpec, version: str, vocabulary: DataFrame, deadline: float
+) -> Labelling:
+    """Works through one queue of texts after the other."""
+    answers = run.spark.createDataFrame([], LABELLED_DDL)
+    sizes = [queue.count() for queue in queues]
+    if not any(sizes):
+        return Labelling(answers, None)
+    progress = Progress("ad-index", sum(sizes), "ad texts")
+    shared = _backend(run, spec, version, vocabulary)
+    stamps = {
+        "labeler_version": F.lit(f"{spec.id}/{version}"),
+        "labeler": F.lit(spec.id),
+        "vocabulary_version": F.lit(version),
+        "labelled_at": F.lit(run.at),
+    }
+    for queue, size in zip(queues, sizes, strict=True):
+        for chunk, backend in chunks_of(queue, size, run.settings.ad_index.chunk_size, shared, run.settings.labeler):
+            new = run.keep(chunk.mapInArrow(partial(label_ads, backend=backend, deadline=deadline), LABELLED_DDL))
+            run.publish(Insert(AD_LABELS, new.select("*", F.inline("intents")).withColumns(stamps)))
+            answers = answers.unionByName(new)
+            progress.advance(reached := new.count())
+            if (fault := first_fault(new)) or (reached and time.time() > deadline):
+                return Labelling(answers, fault)
+    return Labelling(answers, None)
+
+
+def _backend(run: Run, spec: LabelerSpec, version: str, vocabulary: DataFrame) -> Backend:
+    settings, encoder = run.settings.labeler, None
+    listed = vocabulary.groupBy("intent").agg(F.flatten(F.collect_list("spellings")).alias("spellings"))
+    if settings.endpoint:
+        encoder = chosen_encoder(run.settings.embed, Registry.read(run.warehouse))
+        listed = _with_vectors(run, listed.select("intent"), encoder)
+    return Backend(
+        spec=spec,
+        batch_size=settings.batch_size,
+        encoder=encoder,
+        shortlist=settings.shortlist,
+        vocabulary_version=version,
+        vocabulary=run.spark.sparkContext.broadcast(listed.orderBy("intent").toArrow()),
+    )
+
+
+def _with_vectors(run: Run, intents: DataFrame, encoder: EncoderSpec) -> DataFrame:
+    def stored() -> DataFrame:
+        return run.read(INTENT_EMBEDDINGS).where(F.col("model") == encoder.id).select("intent", "embedding")
+
+    missing = intents.join(stored(), "intent", "left_anti")
+    if not missing.isEmpty():
+        settings = run.settings.embed
+        embed = over_batches(partial(embed_queries, encoder, settings.precision, settings.batch_size), "array<float>")
+        vectors = missing.withColumns({"embedding": embed("intent"), "model": F.lit(encoder.id)})
+        run.publish(Insert(INTENT_EMBEDDINGS, vectors))
+    return intents.join(stored(), "intent")

@@ -1,0 +1,121 @@
+"""From a log to `events`, where each event counts once however often its file is ingested."""
+
+import re
+from dataclasses import replace
+
+from pyspark.sql import Column, DataFrame, Window
+from pyspark.sql import functions as F
+
+from conf.ingest import EventColumns, EventNames
+from jobs.core.changes import Insert
+from jobs.core.job import Counts
+from jobs.core.run import Run
+from jobs.files.fields import Part, mapped_parts
+from jobs.ingest import values, verdicts
+from jobs.ingest.queries import MAX_QUERY_CHARS
+from jobs.ingest.times import utc_day
+from schemas.inputs import EVENT_TYPES, EVENTS
+from sidmill.errors import InputError
+
+USUAL_NAMES = {
+    "event_time": "timestamp|event_timestamp|datetime|time|ts|click_time|order_time|invoice_date|date",
+    "event_type": "event|event_name|action|type",
+    "user_id": "user|customer_id|visitor_id",
+    "request_id": "search_id",
+    "request_time": "query_time|search_time",
+    "query": "search_term|search_query|keyword",
+    "item_id": "product_id|sku|stock_code",
+    "position": "rank",
+    "spend": "cost",
+    "quantity": "qty",
+}
+VALUE_COLUMNS = [name for name in EVENTS.column_names if name not in ("event_id", "day")]
+# Returns are part of any sound log, so they do not count towards refusing it.
+NO_ORDER = "quantity_is_not_positive"
+
+
+def event_parts(mapping: EventColumns, event_type: str | None) -> list[Part]:
+    """With a given type, only a column that is mapped, or called `event_type`, can overrule it."""
+    usual = {field: names for field, names in USUAL_NAMES.items() if not (event_type and field == "event_type")}
+    required = ["event_time"] if event_type else ["event_time", "event_type"]
+    hint = " If every row is of one type, give it as in --event-type click."
+    parts = mapped_parts(mapping, "ingest.events", required, usual_names=usual)
+    return [replace(part, hint=hint) if part.field == "event_type" else part for part in parts]
+
+
+def event_type_named(word: str, names: EventNames) -> str:
+    if (found := _types_by_word(names).get(_plain(word))) is None:
+        raise InputError(f"--event-type takes one of {', '.join(EVENT_TYPES)}, not {word!r}.")
+    return found
+
+
+def cleaned_events(rows: DataFrame, *, source: str, names: EventNames, event_type: str | None) -> DataFrame:
+    """From rows with their amounts and times: the values of `events`, and the `reason` to reject each, if any."""
+
+    def own_id(name: str) -> Column:
+        return verdicts.in_source(values.whole_id(F.col(name)), source)
+
+    word = F.regexp_replace(F.lower("event_type"), r"[\s_-]", "")
+    known = F.create_map(*(F.lit(text) for pair in _types_by_word(names).items() for text in pair))
+    position, quantity = values.decimal(F.col("position")), values.decimal(F.col("quantity"))
+    new = {name: own_id(name) for name in ("event_id", "request_id", "item_id", "ad_id")} | {
+        "event_time": F.col("read_event_time"),
+        "event_type": F.when(word != "", F.try_element_at(known, word)).otherwise(F.lit(event_type)),
+        "user_id": F.when(~values.is_blank(F.col("user_id")), own_id("user_id")),
+        "request_time": F.col("read_request_time"),
+        "query": values.one_line(F.col("query")),
+        "position": F.when(position % 1 == 0, position.try_cast("int")),
+        "spend": F.col("amount"),
+        "day": utc_day(F.col("read_event_time")),
+    }
+    unreadable = {
+        f"bad_{name}": ~values.is_blank(F.col(name)) & value.isNull()
+        for name, value in (new | {"quantity": quantity}).items()
+        if name in ("event_time", "request_time", "position", "spend", "quantity")
+    }
+    reason = verdicts.first_broken(
+        {
+            "missing_event_time": values.is_blank(F.col("event_time")),
+            **unreadable,
+            "unknown_event_type": new["event_type"].isNull(),
+            "missing_item_id_and_ad_id": new["item_id"].isNull() & new["ad_id"].isNull(),
+            "query_too_long": F.length(new["query"]) > MAX_QUERY_CHARS,
+            NO_ORDER: new["event_type"].isin("cart", "order") & (quantity <= 0),
+        }
+    )
+    return with_event_ids(rows.withColumns({**new, "reason": reason}), source)
+
+
+def with_event_ids(events: DataFrame, source: str) -> DataFrame:
+    """Where the log gives no id: a hash of the values, and of which repeat of them within its file the row is."""
+    hashed = events.withColumn("values_hash", verdicts.row_hash([F.lit(source).alias("source"), *VALUE_COLUMNS]))
+    alike = Window.partitionBy("file", "values_hash", "reason", "event_id").orderBy(F.lit(0))
+    derived = F.concat_ws("-", F.substring("values_hash", 1, 32), F.row_number().over(alike))
+    return hashed.withColumn("event_id", F.coalesce("event_id", F.when(F.isnull("reason"), derived))).drop(
+        "values_hash"
+    )
+
+
+def publish_events(run: Run, rows: DataFrame, *, path: str, source: str, event_type: str | None) -> Counts:
+    cleaned = cleaned_events(rows, source=source, names=run.settings.ingest.event_names, event_type=event_type)
+    # A rejected row without an id would otherwise share one task with all the others.
+    spread = cleaned.withColumn("key", F.coalesce("event_id", F.concat(F.lit("\0"), "raw_row")))
+    stored = run.read(EVENTS).select(F.col("event_id").alias("key"), verdicts.row_hash(VALUE_COLUMNS).alias("stored"))
+    conflicts = F.when(F.col("stored") != verdicts.row_hash(VALUE_COLUMNS), "conflicting_id")
+    compared = spread.join(stored, "key", "left").withColumn("reason", F.coalesce("reason", conflicts))
+    judged = run.keep(verdicts.with_verdicts(compared, ["key"], VALUE_COLUMNS))
+    counts = verdicts.gate_rejections(run, EVENTS, judged, expected=[NO_ORDER])
+
+    new = judged.where((F.col("verdict") == "kept") & F.isnull("stored")).repartitionByRange("day", "event_id")
+    _, added = run.publish(
+        verdicts.rejections(run, EVENTS, judged, source=source, path=path, is_snapshot=False), Insert(EVENTS, new)
+    )
+    return counts | {"added_or_changed": added}
+
+
+def _types_by_word(names: EventNames) -> dict[str, str]:
+    return {_plain(word): name for name, words in names.model_dump().items() for word in (name, *words)}
+
+
+def _plain(word: str) -> str:
+    return re.sub(r"[\s_-]", "", word.lower())

@@ -1,0 +1,58 @@
+"""Writes an export's folder, which appears whole or not at all."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from jobs.core.files import Files, literal_path
+from jobs.core.job import input_errors_from_executors
+from jobs.files.writer import folder_beside
+from sidmill.errors import InputError
+from sidmill.training.folders import MANIFEST, SPLITS
+
+ROWS_PER_FILE = 200_000
+
+
+class NewFolder:
+    def __init__(self, files: Files, path: str) -> None:
+        self._files, self._path = files, path
+        self.rows: dict[str, int] = {}
+
+    def add(self, part: str, stem: str, rows: DataFrame, key: Sequence[str] | None) -> None:
+        """Write `part/stem-00000.parquet` onwards, shuffled by a hash of `key`. An empty split gets no file."""
+        if key:
+            # Adaptive execution merges the shuffle's partitions, so small parts get one file without being counted.
+            rows = rows.repartition(*key).sortWithinPartitions(F.xxhash64(*key), *key)
+        written = f"{self._path}/written"
+        with input_errors_from_executors():
+            rows.write.option("maxRecordsPerFile", ROWS_PER_FILE).parquet(written)
+        count = rows.sparkSession.read.schema(rows.schema).parquet(literal_path(written)).count()
+        self.rows[part] = self.rows.get(part, 0) + count
+        if count or not {part, stem} & set(SPLITS):
+            self._files.make_folder(f"{self._path}/{part}")
+            for number, file in enumerate(self._files.walk(self._files.status(written))):
+                self._files.move(file.path, f"{self._path}/{part}/{stem}-{number:05d}.parquet")
+        self._files.delete(written)
+
+    def add_splits(self, stem: str, rows: DataFrame, key: Sequence[str]) -> None:
+        for split in SPLITS:
+            self.add(split, stem, rows.where(F.col("split") == split), key)
+
+    def write(self, name: str, content: bytes) -> None:
+        self._files.write(f"{self._path}/{name}", content)
+
+
+@contextmanager
+def new_folder(files: Files, path: str, kind: str, names: Sequence[str] = ()) -> Iterator[NewFolder]:
+    """Takes the place of `path` once it is complete. Only an export of this kind, with these `names`, is replaced."""
+    target = files.qualified(path)
+    if files.exists(target) and (entries := {entry.name for entry in files.children(target)}):
+        is_ours = MANIFEST in entries and f'"kind": "{kind}"'.encode() in files.read(f"{target}/{MANIFEST}")
+        if not is_ours or entries - {*SPLITS, MANIFEST, *names}:
+            raise InputError(f"{path} holds something besides an earlier export of this kind. Give --to a new folder.")
+    with folder_beside(files, path) as unfinished:
+        yield NewFolder(files, unfinished)
+        files.delete(target)
+        files.move(unfinished, target)

@@ -1,0 +1,75 @@
+"""Builds the examples of the tokenizer and of the retriever."""
+
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
+
+from jobs.core.changes import Replace
+from jobs.core.job import Counts, Job, Outcome
+from jobs.core.options import RunOptions
+from jobs.core.progress import log
+from jobs.core.run import Run
+from jobs.core.warehouse import Warehouse
+from jobs.registry import Registry
+from jobs.sids import live_sids
+from jobs.training_tables.labels import judged_labels, log_horizon
+from jobs.training_tables.retriever import product2code, query2code
+from jobs.training_tables.tokenizer import clustered_items, tokenizer_rows
+from schemas.clusters import PRODUCT_CLUSTERS
+from schemas.inputs import EVENTS, ITEMS, QUERY_LABELS
+from schemas.semantic_ids import ITEM_SIDS, TOKENIZERS
+from schemas.training import TRAIN_PRODUCT2CODE, TRAIN_QUERY2CODE, TRAIN_TOKENIZER
+from sidmill.errors import InputError
+
+JOB = Job(
+    name="training-tables",
+    reads=[ITEMS, ITEM_SIDS, TOKENIZERS],
+    may_read=[QUERY_LABELS, EVENTS, PRODUCT_CLUSTERS],
+    writes=[TRAIN_TOKENIZER, TRAIN_QUERY2CODE, TRAIN_PRODUCT2CODE],
+    sections=["training"],
+    needs_inputs_as_of=True,
+)
+
+
+def sid_tables(spark: SparkSession, options: RunOptions) -> Outcome:
+    """`train_query2code` needs queries or a log, and `train_tokenizer` needs clusters."""
+    horizon = log_horizon(Warehouse(spark, options.warehouse), options.at)
+    return JOB.run(spark, options, _build, parameters={"horizon": horizon})
+
+
+def _build(run: Run) -> Counts:
+    settings = run.settings.training
+    registry = Registry.read(run.warehouse, run.version(TOKENIZERS))
+    version = registry.in_use[0]
+    encoder = registry.load(version).encoder
+    sids = live_sids(run.read(ITEM_SIDS), version).select("item_id", "sid")
+    items = run.keep(run.read(ITEMS).join(sids, "item_id", "left"))
+    if not items.where(F.col("sid").isNull()).isEmpty():
+        raise InputError(f"Some items have no SID from {version} yet. Run `{run.options.command('sids')}` first.")
+    labels = run.keep(
+        judged_labels(run.read(QUERY_LABELS), run.read(EVENTS), run.at, settings).join(
+            items.select("item_id", "sid"), "item_id", "left"
+        )
+    )
+
+    tables = {}
+    if run.version(PRODUCT_CLUSTERS):
+        tables[TRAIN_TOKENIZER] = tokenizer_rows(clustered_items(items, run.read(PRODUCT_CLUSTERS), encoder), labels)
+    if run.version(QUERY_LABELS) or run.version(EVENTS):
+        tables[TRAIN_QUERY2CODE] = query2code(labels, settings.max_prompt_chars)
+    tables[TRAIN_PRODUCT2CODE] = product2code(items, encoder.columns, settings.max_prompt_chars)
+
+    built_from = {f"{table.name}_version": F.lit(pinned and pinned.number) for table, pinned in run.inputs.items()}
+    built_from["tokenizer_version"] = F.lit(version)
+    row_counts = run.publish(*(Replace(table, rows.withColumns(built_from)) for table, rows in tables.items()))
+    counts = {f"{table.name.removeprefix('train_')}_rows": rows for table, rows in zip(tables, row_counts, strict=True)}
+    return dict(reversed(counts.items())) | _labels_left_out(labels)
+
+
+def _labels_left_out(labels: DataFrame) -> Counts:
+    has_item = F.isnotnull("sid")
+    total, unknown, low = labels.agg(
+        F.count("*"), F.count_if(~has_item), F.count_if(has_item & F.isnull("weight"))
+    ).collect()[0]
+    if unknown > total / 2:
+        log.warning("Warning: most labels name no live item. Were the queries ingested with the catalog's --source?")
+    return {"labels_below_min_relevance": low, "labels_without_live_item": unknown}

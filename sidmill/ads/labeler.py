@@ -1,0 +1,95 @@
+"""What every labeller takes and gives."""
+
+import hashlib
+import json
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+from sidmill.errors import InputError
+from sidmill.prompts import as_plain_text
+
+PROMPTS = Path(__file__).parent / "prompts"
+# A folder that `sidmill train ad-labeler` wrote holds the prompt that it learnt under this name.
+OWN_PROMPT = "prompt.txt"
+SHORT_PROMPT = "Ad: {ad}\nKeys:"
+NO_WORDS = "no_words_in_title"
+
+
+@dataclass(frozen=True, kw_only=True)
+class LabelerSpec:
+    """All that decides an ad's labels, besides the vocabulary. The `labeler` settings document the fields."""
+
+    model: str
+    revision: str | None
+    """None for a model behind an endpoint."""
+    prompt: str
+    choice_prompt: str | None
+    max_ad_chars: int
+    intents_per_ad: int
+    max_intent_words: int
+    max_abstract_words: int
+
+    @property
+    def id(self) -> str:
+        """A folder's place is left out, so that moving it relabels nothing."""
+        name = self.model if self.revision is None else Path(self.model).name
+        recipe = json.dumps(asdict(self) | {"model": name}, sort_keys=True)
+        return f"{name}@{hashlib.sha256(recipe.encode()).hexdigest()[:8]}"
+
+
+class Ad(NamedTuple):
+    title: str
+    category: str | None = None
+    landing_text: str | None = None
+
+    def text(self, max_chars: int) -> str:
+        """One line for a prompt, in which nothing reads as a control token."""
+        return as_plain_text(" - ".join(filter(None, self)).replace("|", "/"), max_chars)
+
+
+class Labelled(NamedTuple):
+    """Keys, or the reason why there are none."""
+
+    intents: Sequence[tuple[str, float]] = ()
+    """With scores from 0 to 1, best first."""
+    abstract: str = ""
+    is_repaired: bool = False
+    """The reply broke the constraint, and the nearest valid key took its place."""
+    reason: str | None = None
+
+
+# From each spelling that leads to an intent, to that intent.
+Vocabulary = Mapping[str, str]
+
+
+class Labeler(Protocol):
+    fault: str | None
+    """Why no more ads can be labelled. The calls that follow give that reason without asking the model."""
+
+    def propose(self, ads: Sequence[Ad]) -> list[str | None]:
+        """An intent for each ad, written freely: empty if the model gave none, and None if it could not be asked."""
+
+    def label(self, ads: Sequence[Ad]) -> list[Labelled]: ...
+
+
+def read_prompt(path: str | Path, *slots: str) -> str:
+    try:
+        text = Path(path).read_text(encoding="utf-8-sig").rstrip()
+    except (OSError, UnicodeError) as error:
+        raise InputError(f"Cannot read the prompt {path} as UTF-8 text: {error}") from None
+    for slot in slots:
+        if text.count(f"{{{slot}}}") != 1:
+            raise InputError(f"The prompt {path} must hold {{{slot}}} exactly once.")
+    return text
+
+
+def filled(prompt: str, **slots: str) -> str:
+    """In one pass, so that an ad which holds `{choices}` stays text."""
+    return re.sub(r"\{(\w+)\}", lambda slot: slots.get(slot[1], slot[0]), prompt)
+
+
+def short_prompt(title: str, category: str | None, landing_text: str | None, max_chars: int) -> str:
+    return filled(SHORT_PROMPT, ad=Ad(title, category, landing_text).text(max_chars))

@@ -1,0 +1,47 @@
+"""Turns whatever an endpoint replied into valid keys, since a server may ignore the constraint."""
+
+import difflib
+import json
+from collections.abc import Sequence
+from contextlib import suppress
+
+from sidmill.ads.keys import intent_stem, plain_intent, word_count
+from sidmill.ads.labeler import Labelled
+
+MAX_REPLY_CHARS = 2_000
+
+
+def proposed_intent(reply: str, max_words: int) -> str:
+    """From `intent | abstract`, after any words of introduction. Empty if there is none within the cap."""
+    lines = reply[:MAX_REPLY_CHARS].strip().splitlines() or [""]
+    line = next((line for line in lines if "|" in line), lines[0])
+    intent = line.partition("|")[0].rpartition(":")[2]
+    return intent if word_count(intent) <= max_words else ""
+
+
+def checked_keys(reply: str, choices: Sequence[str], spans: Sequence[str], max_intents: int) -> Labelled:
+    """`choices` come nearest to the ad first. The first that the reply names, or else the first, mends a bad reply."""
+    reply = reply[:MAX_REPLY_CHARS]
+    named, abstract = _parsed(reply)
+    by_stem = {intent_stem(choice): choice for choice in reversed(choices)}
+    matched = (name if name in choices else by_stem.get(intent_stem(name)) for name in named)
+    intents = list(dict.fromkeys(filter(None, matched)))
+    span = next((span for span in spans if span.casefold() == abstract.strip().casefold()), None)
+    is_repaired = not intents or span is None
+    if not intents:
+        mentioned = [choice for choice in choices if f" {plain_intent(choice)} " in f" {plain_intent(reply)} "]
+        intents = (mentioned or list(choices))[:1]
+    if span is None:
+        near = difflib.get_close_matches(abstract[:200], spans, n=1, cutoff=0.5)
+        # A title most often opens with its brand.
+        span = near[0] if near else max((s for s in spans if s.startswith(spans[0]) and word_count(s) <= 2), key=len)
+    return Labelled([(intent, 1 / rank) for rank, intent in enumerate(intents[:max_intents], 1)], span, is_repaired)
+
+
+def _parsed(reply: str) -> tuple[list[str], str]:
+    with suppress(AttributeError, RecursionError, TypeError, ValueError):
+        answer, _ = json.JSONDecoder().raw_decode(reply[reply.index("{") :])
+        named = answer.get("intents") or []
+        return list(map(str, [named] if isinstance(named, str) else named)), str(answer.get("abstract") or "")
+    intent, _, abstract = reply.strip().partition("\n")[0].partition("|")
+    return [intent], abstract

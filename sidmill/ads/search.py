@@ -1,0 +1,95 @@
+"""Dynamic constrained beam search (DCBS): from a query and a user to the ads that they may see."""
+
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from sidmill.ads.key_index import KeyIndex
+from sidmill.ads.network import GdrNetwork
+from sidmill.ads.targeting import attribute_name, attribute_value
+from sidmill.errors import InputError
+from sidmill.language.constrained import Hypotheses, search_until
+from sidmill.language.models import prompt_ids
+from sidmill.language.tree import NO_PARENT, TokenTree
+from sidmill.language.trie import ROOT
+from sidmill.prompts import key_prompt
+from sidmill.training.folders import AD_INDEX, GDR_DATA, GDR_MODEL, Folder
+
+BEAMS = 64
+
+
+class AdHit(NamedTuple):
+    ad_id: str
+    score: float
+    """The log-likelihood of the key."""
+    relevance: float | None
+    """From [CLS], between 0 and 1. None if the model was trained without that loss."""
+    intent: str
+    abstract: str
+    bid: float | None
+    title: str
+
+
+class AdRetriever:
+    def __init__(self, model: str | Path, index: str | Path | None = None) -> None:
+        """Searches the hour that the model was trained with, or that of the newer export `index`."""
+        self.folder = Folder.open(model, GDR_MODEL)
+        source = self.folder if index is None else Folder.open(index, AD_INDEX, GDR_DATA)
+        self.as_of = datetime.fromisoformat(source.manifest["as_of"])
+        self._network = GdrNetwork.load(self.folder.path).to("cuda" if torch.cuda.is_available() else "cpu").eval()
+        self._judges = bool(self.folder.manifest["recipe"]["discrimination_weight"])
+        self.index = KeyIndex(source.read("index"), self._network.tokens)
+        self._shown = self.index.postings.select(["ad_id", "intent", "abstract", "bid", "title"]).combine_chunks()
+
+    def search(
+        self,
+        query: str,
+        user: Mapping[str, str] | None = None,
+        *,
+        at: datetime | None = None,
+        top: int = 10,
+        beams: int = BEAMS,
+        min_relevance: float = 0,
+        prunes: bool = True,
+    ) -> list[AdHit]:
+        """By the key's score, then by bid. `at` is now by default, or the index's own time if that is later.
+
+        With `prunes` off, the search ignores the user, and the ads are filtered afterwards.
+        """
+        if min_relevance and not self._judges:
+            raise InputError(f"{self.folder.path} was trained without the discrimination loss, so it has no relevance.")
+        known = {attribute_name(name): attribute_value(value) for name, value in (user or {}).items()}
+        eligible = self.index.eligibility.rows_for(known, at or max(datetime.now(UTC), self.as_of))
+        if not len(eligible):
+            return []
+        with torch.inference_mode(), torch.autocast("cuda", torch.bfloat16, enabled=torch.cuda.is_available()):
+            keys, relevances = self._generate(query, eligible if prunes else None, beams)
+
+        hits: dict[str, AdHit] = {}
+        for node, score, relevance in zip(keys.nodes, keys.scores.tolist(), relevances, strict=True):
+            if len(hits) < top and (relevance is None or relevance >= min_relevance):
+                for ad in self._shown.take(self.index.among(eligible, node)[: 2 * top]).to_pylist():
+                    hits.setdefault(ad["ad_id"], AdHit(score=score, relevance=relevance, **ad))
+        return list(hits.values())[:top]
+
+    def _generate(self, query: str, eligible: np.ndarray | None, beams: int) -> tuple[Hypotheses, list[float | None]]:
+        """Intents that have an eligible ad, then those intents' eligible abstracts."""
+        network, tokens = self._network, self._network.tokens
+        is_open = None if eligible is None else partial(self.index.has_any, eligible)
+        descend = partial(search_until, trie=self.index.trie, beams=beams, is_open=is_open)
+        prompt = key_prompt(query, self.folder.manifest["max_prompt_chars"])
+        tree = TokenTree(network.model)
+        tips = tree.grow([NO_PARENT], prompt_ids(network.model, network.tokenizer, [prompt]))
+        root = Hypotheses(np.zeros(1, int), np.full(1, ROOT), np.zeros(1), tips.slots)
+        intents = descend(tokens.separator, tree, tips, start=root)
+        tips = tree.grow(intents.slots, [[tokens.separator]] * len(intents.slots))
+        keys = descend(tokens.end, tree, tips, start=intents._replace(slots=tips.slots))
+        if not self._judges:
+            return keys, [None] * len(keys.nodes)
+        tips = tree.grow(keys.slots, [[tokens.end, network.cls_id]] * len(keys.slots))
+        return keys, network.relevance_logits(tips.hidden).sigmoid().tolist()

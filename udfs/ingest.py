@@ -1,0 +1,64 @@
+"""The readings of a cell that SQL cannot give. Each distinct text of a batch is read once."""
+
+import re
+from collections.abc import Callable
+from datetime import UTC, date, datetime
+from functools import lru_cache
+from typing import Any
+
+import pyarrow as pa
+from dateutil import parser
+
+from sidmill.ads.targeting import parse_attributes, parse_targeting
+
+DATES_DDL = "array<date>"
+TARGETING_DDL = "map<string,array<string>>"
+ATTRIBUTES_DDL = "map<string,string>"
+
+
+def read_dates(texts: pa.Array) -> pa.Array:
+    """Each date with its month first and with its day first. A reading that is impossible is null."""
+    return _by_distinct(texts, _readings, pa.list_(pa.date32()))
+
+
+def read_targeting(texts: pa.Array) -> pa.Array:
+    return _by_distinct(texts, parse_targeting, pa.map_(pa.string(), pa.list_(pa.string())))
+
+
+def read_attributes(texts: pa.Array) -> pa.Array:
+    return _by_distinct(texts, parse_attributes, pa.map_(pa.string(), pa.string()))
+
+
+def _by_distinct(texts: pa.Array, read: Callable[[str], Any], arrow_type: pa.DataType) -> pa.Array:
+    def or_null(text: str) -> Any:
+        try:
+            return read(text)
+        except (OverflowError, ValueError):
+            return None
+
+    encoded = texts.fill_null("").dictionary_encode()
+    return pa.array(map(or_null, encoded.dictionary.to_pylist()), arrow_type).take(encoded.indices)
+
+
+@lru_cache(maxsize=100_000)
+def _readings(text: str) -> list[date | None]:
+    text = re.sub("[年月]", "-", text).rstrip("日")
+    if numbers := re.fullmatch(r"(\d\d?)([./-])(\d\d?)\2(\d{4}|\d\d)", text):
+        first, second, year = int(numbers[1]), int(numbers[3]), int(numbers[4])
+        year += 0 if year > 99 else 1900 if year >= 70 else 2000
+        # No country that writes dots puts the month first.
+        return [None if numbers[2] == "." else _date(year, first, second), _date(year, second, first)]
+    if numbers := re.fullmatch(r"(\d{4})[./-](\d\d?)[./-](\d\d?)", text) or re.fullmatch(r"(\d{4})(\d\d)(\d\d)", text):
+        return [_date(*map(int, numbers.groups()))] * 2
+    if len(text) > 40 or not re.search("[a-z]{3}", text, re.IGNORECASE):
+        raise ValueError(text)
+    # dateutil fills in what a text lacks, so a whole date is one that two defaults agree on.
+    one, other = (parser.parse(text, default=datetime(2000 + n, n, n, tzinfo=UTC), ignoretz=True) for n in (1, 3))
+    return [one.date() if one == other else None] * 2
+
+
+def _date(year: int, month: int, day: int) -> date | None:
+    try:
+        return date(year, month, day)
+    except ValueError:
+        return None

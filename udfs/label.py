@@ -1,0 +1,143 @@
+"""The LLM's work on ads. A failure is a value in a row, so that the rows before it are kept."""
+
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+from pyspark import Broadcast
+
+from sidmill.ads.keys import plain_intent
+from sidmill.ads.labeler import Ad, Labeler, LabelerSpec
+from sidmill.ads.vocabulary import merge_intents
+from sidmill.encoder import EncoderSpec
+from sidmill.vectors import to_matrix
+from udfs.embed import load_encoder
+
+if TYPE_CHECKING:
+    from sidmill.ads.endpoint import Endpoint
+
+PROPOSED_DDL = "content_hash string, intent string, fault string"
+LABELLED_DDL = (
+    "content_hash string, intents array<struct<intent:string,score:double>>, abstract string, is_repaired boolean, "
+    "reason string, fault string"
+)
+MERGED_DDL = "category string, intent string, support bigint, is_known boolean, spellings array<string>"
+_TEXT = pa.string()
+_PROPOSED = pa.schema(dict.fromkeys(["content_hash", "intent", "fault"], _TEXT))
+_LABELLED = pa.schema(
+    {
+        "content_hash": _TEXT,
+        "intents": pa.list_(pa.struct({"intent": _TEXT, "score": pa.float64()})),
+        "abstract": _TEXT,
+        "is_repaired": pa.bool_(),
+        "reason": _TEXT,
+        "fault": _TEXT,
+    }
+)
+_MERGED = pa.schema(
+    {"category": _TEXT, "intent": _TEXT, "support": pa.int64(), "is_known": pa.bool_(), "spellings": pa.list_(_TEXT)}
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Backend:
+    """How a worker builds its labeller."""
+
+    spec: LabelerSpec
+    batch_size: int
+    endpoint: "Endpoint | None" = None
+    encoder: EncoderSpec | None = None
+    shortlist: int = 0
+    vocabulary_version: str | None = None
+    vocabulary: "Broadcast[pa.Table] | None" = field(default=None, compare=False)
+    """With `intent`, and `spellings` for a local model or `embedding` for an endpoint."""
+
+
+def propose_intents(batches: Iterator[pa.RecordBatch], backend: Backend) -> Iterator[pa.RecordBatch]:
+    """Rows of `PROPOSED_DDL` from (content_hash, title, category, landing_text). Null if it could not be asked."""
+    for labeler, hashes, ads in _in_groups(batches, backend, np.inf):
+        intents = [text and plain_intent(text) for text in labeler.propose(ads)]
+        yield pa.record_batch([hashes, intents, [labeler.fault] * len(ads)], _PROPOSED)
+
+
+def label_ads(batches: Iterator[pa.RecordBatch], backend: Backend, deadline: float) -> Iterator[pa.RecordBatch]:
+    """Rows of `LABELLED_DDL`, from the same. Ads that `deadline` leaves no time for get no row."""
+    for labeler, hashes, ads in _in_groups(batches, backend, deadline):
+        rows = [
+            {"content_hash": content_hash, **labelled._asdict(), "fault": labeler.fault}
+            for content_hash, labelled in zip(hashes, labeler.label(ads), strict=True)
+        ]
+        yield pa.RecordBatch.from_pylist(rows, _LABELLED)
+
+
+def merge_category(proposed: pa.Table, encoder: EncoderSpec, min_similarity: float) -> pa.Table:
+    """Rows of `MERGED_DDL` from one category's (category, intent, support, is_known)."""
+    rows = proposed.to_pylist()
+    support = {row["intent"]: row["support"] for row in rows if not row["is_known"]}
+    known = [row["intent"] for row in rows if row["is_known"]]
+    merged = merge_intents(support, known, load_encoder(encoder, "auto").encode_queries, min_similarity)
+    return pa.Table.from_pylist([asdict(intent) | {"category": rows[0]["category"]} for intent in merged], _MERGED)
+
+
+def count_tokens(spec: LabelerSpec, titles: pa.Array, categories: pa.Array, landing_texts: pa.Array) -> pa.Array:
+    """What a local model reads for each ad, after the part of the prompt that all ads share."""
+    ads = map(Ad, *(column.to_pylist() for column in (titles, categories, landing_texts)))
+    texts = [f" {ad.text(spec.max_ad_chars)}{spec.prompt.partition('{ad}')[2]}" for ad in ads]
+    return pa.array(map(len, _tokenizer(spec)(texts, add_special_tokens=False)["input_ids"]), pa.int64())
+
+
+def _in_groups(
+    batches: Iterator[pa.RecordBatch], backend: Backend, deadline: float
+) -> Iterator[tuple[Labeler, list[str], list[Ad]]]:
+    """The first group ignores the deadline, so that even the smallest budget makes progress."""
+    labeler = None
+    for batch in batches:
+        for start in range(0, batch.num_rows, backend.batch_size):
+            if labeler and time.time() > deadline:
+                break
+            labeler = labeler or (_remote(backend) if backend.endpoint else _local(backend))
+            hashes, *texts = (column.to_pylist() for column in batch.slice(start, backend.batch_size))
+            yield labeler, hashes, list(map(Ad, *texts))
+
+
+# Spark reuses its Python workers, so the model and its trie outlive the task.
+@lru_cache(maxsize=1)
+def _local(backend: Backend) -> Labeler:
+    from sidmill.ads.local import LocalLabeler
+
+    return LocalLabeler(backend.spec, _by_spelling(backend.vocabulary.value.to_pylist() if backend.vocabulary else []))
+
+
+def _remote(backend: Backend) -> Labeler:
+    from sidmill.ads.endpoint import EndpointLabeler
+
+    assert backend.endpoint
+    return EndpointLabeler(backend.spec, backend.endpoint, _shortlister(backend))
+
+
+@lru_cache(maxsize=1)
+def _shortlister(backend: Backend) -> Callable[[Sequence[str]], list[list[str]]]:
+    from sidmill.ads.endpoint import nearest_intents
+
+    if not (backend.vocabulary and backend.encoder):
+        return lambda texts: [[] for _ in texts]
+    listed, encoder = backend.vocabulary.value, load_encoder(backend.encoder, "auto")
+    intents, vectors = listed["intent"].to_pylist(), to_matrix(listed["embedding"])
+    return lambda texts: nearest_intents(encoder.encode_items(texts), intents, vectors, backend.shortlist)
+
+
+def _by_spelling(rows: Sequence[Mapping[str, Any]]) -> dict[str, str]:
+    """The model is prompted in lower case, whatever the case of a user's list."""
+    merged = {spelling: row["intent"] for row in rows for spelling in row["spellings"]}
+    return merged | {row["intent"].lower(): row["intent"] for row in rows}
+
+
+@lru_cache(maxsize=1)
+def _tokenizer(spec: LabelerSpec) -> Any:
+    from transformers import AutoTokenizer
+
+    return AutoTokenizer.from_pretrained(spec.model, revision=spec.revision, trust_remote_code=False)
