@@ -3,6 +3,7 @@ from pydantic import Field
 from conf.ads import AdIndexSettings, AdLabelerSettings, GdrSettings, IntentsSettings, LabelerSettings
 from conf.clusters import ClustersSettings
 from conf.ingest import IngestSettings
+from conf.onepiece import ContextSettings, FusionSettings, OnePieceSettings
 from conf.retriever import RetrieverSettings
 from conf.section import Section
 from conf.semantic_ids import DiagnosticsSettings, EmbedSettings, SidsSettings, TokenizerSettings, TrainingSettings
@@ -22,5 +23,8 @@ class Settings(Section):
     ad_index: AdIndexSettings = AdIndexSettings()
     ad_labeler: AdLabelerSettings = AdLabelerSettings()
     gdr: GdrSettings = GdrSettings()
+    context: ContextSettings = ContextSettings()
+    onepiece: OnePieceSettings = OnePieceSettings()
+    fusion: FusionSettings = FusionSettings()
     spark: dict[str, str] = Field(default_factory=dict)
     """Any Spark property, as in `--set spark.driver.memory=6g`. What spark-submit was given wins."""

@@ -5,6 +5,7 @@ from schemas.ad_training import AD_TRAINING_TABLES
 from schemas.clusters import CLUSTER_TABLES
 from schemas.inputs import ADS, EVENTS, ITEMS, QUERY_LABELS, REJECTED_ROWS, USERS
 from schemas.logs import QUALITY_RESULTS, RUNS
+from schemas.onepiece import ONEPIECE_TABLES
 from schemas.semantic_ids import ITEM_EMBEDDINGS, ITEM_SIDS, SID_DIAGNOSTICS, TOKENIZERS
 from schemas.training import TRAIN_PRODUCT2CODE, TRAIN_QUERY2CODE, TRAIN_TOKENIZER
 
@@ -27,6 +28,7 @@ TABLES = {
         TRAIN_PRODUCT2CODE,
         TRAIN_QUERY2CODE,
         *AD_TRAINING_TABLES,
+        *ONEPIECE_TABLES,
         QUALITY_RESULTS,
         RUNS,
     )

@@ -21,9 +21,9 @@ hypothesis_settings.load_profile("seeded")
 
 @pytest.fixture(scope="session")
 def spark():
-    from jobs.core.session import QUICK_START, start_spark
+    from jobs.core.session import TINY_DATA, start_spark
 
-    session = start_spark({**QUICK_START, "master": "local[2]", "sql.shuffle.partitions": "2"})
+    session = start_spark({**TINY_DATA, "master": "local[2]", "sql.shuffle.partitions": "2"})
     yield session
     session.stop()
 

@@ -22,3 +22,15 @@ def over_values(function: Callable[..., Any], return_type: str) -> Callable[...,
     return over_batches(
         lambda *arrays: pa.array(map(function, *(a.to_pylist() for a in arrays)), arrow_type), return_type
     )
+
+
+def over_distinct(function: Callable[[str], str], return_type: str) -> Callable[..., Column]:
+    """As `over_values`, for one column of few distinct texts. Null stays null."""
+
+    def apply(texts: pa.Array) -> pa.Array:
+        encoded = texts.dictionary_encode()
+        return pa.array(map(function, encoded.dictionary.to_pylist()), pa.type_for_alias(return_type)).take(
+            encoded.indices
+        )
+
+    return over_batches(apply, return_type)

@@ -50,11 +50,11 @@ def _readings(text: str) -> list[date | None]:
         return [None if numbers[2] == "." else _date(year, first, second), _date(year, second, first)]
     if numbers := re.fullmatch(r"(\d{4})[./-](\d\d?)[./-](\d\d?)", text) or re.fullmatch(r"(\d{4})(\d\d)(\d\d)", text):
         return [_date(*map(int, numbers.groups()))] * 2
-    if len(text) > 40 or not re.search("[a-z]{3}", text, re.IGNORECASE):
+    if len(text) > 40 or ":" in text or not re.search("[a-z]{3}", text, re.IGNORECASE):
         raise ValueError(text)
     # dateutil fills in what a text lacks, so a whole date is one that two defaults agree on.
     one, other = (parser.parse(text, default=datetime(2000 + n, n, n, tzinfo=UTC), ignoretz=True) for n in (1, 3))
-    return [one.date() if one == other else None] * 2
+    return [one.date() if one == other and not one.hour else None] * 2
 
 
 def _date(year: int, month: int, day: int) -> date | None:

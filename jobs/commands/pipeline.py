@@ -25,10 +25,10 @@ def demo_command(
     seed: Annotated[int, typer.Option(help="Picks the marketplace.")] = 0,
 ) -> None:
     """Run the whole suite on a simulated marketplace."""
-    from jobs.core.session import QUICK_START, start_spark
+    from jobs.core.session import TINY_DATA, start_spark
     from jobs.demo import demo
 
-    outcomes = demo(start_spark(QUICK_START | options.settings.spark), options, products=products, seed=seed)
+    outcomes = demo(start_spark(TINY_DATA | options.settings.spark), options, products=products, seed=seed)
     print("On simulated data:")
     print_summary(outcomes)
     print_next_steps(options, outcomes)

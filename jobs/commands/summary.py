@@ -10,7 +10,11 @@ if TYPE_CHECKING:
 
 Line = tuple[str, str]
 # For a job, the table to look at and the model to train.
-_LEADS_TO = {"sids": ("item_sids", "retriever"), "ad-index": ("int_abs_index", "gdr")}
+_LEADS_TO = {
+    "sids": ("item_sids", "retriever"),
+    "ad-index": ("int_abs_index", "gdr"),
+    "events": ("preference_anchors", "onepiece"),
+}
 
 
 def print_summary(outcomes: Mapping[str, "Outcome"]) -> None:
@@ -89,10 +93,15 @@ def _diagnostics(metrics: Mapping[str, Any], _: bool) -> Iterator[Line]:
         yield from _diagnostics(candidate, False)
 
 
-def _training(counts: Mapping[str, Any], _: bool) -> Iterator[Line]:
+def _training(counts: Mapping[str, Any], is_unchanged: bool) -> Iterator[Line]:
     tables = {name.removesuffix("_rows"): rows for name, rows in counts.items() if name.endswith("_rows")}
     for at, (name, rows) in enumerate(tables.items()):
         yield "" if at else "Training", f"{rows:,} rows in train_{name}"
+    if "days_built" in counts:
+        unknown = counts.get("events_of_unknown_items")
+        kept = f"; {unknown:,} of their events name an item that is not in the catalog, and are kept" if unknown else ""
+        yield "OnePiece", f"{0 if is_unchanged else counts['days_built']:,} days built{kept}"
+        yield from (("", cost) for cost in counts["left_out"])
     if unkeyed := counts.get("ad_events_without_keys"):
         yield "", f"ad events left out: {unkeyed:,} of ads that are unknown or have no labels"
     left_out = {

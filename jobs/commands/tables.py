@@ -20,7 +20,10 @@ app = typer.Typer()
 def export_command(
     options: RunOptions,
     what: Annotated[
-        str, typer.Argument(help=f"tokenizer, retriever, ad-labeler, gdr, ad-index, or a table: {', '.join(TABLES)}.")
+        str,
+        typer.Argument(
+            help=f"tokenizer, retriever, ad-labeler, gdr, ad-index, onepiece, or a table: {', '.join(TABLES)}."
+        ),
     ],
     to: Annotated[str, typer.Option(metavar="PATH", help="A folder; for a table a .csv, .jsonl or .parquet file.")],
 ) -> None:

@@ -96,3 +96,22 @@ def train_gdr_command(
 
     train_gdr(data, out, GdrRecipe(**settings.model_dump()), init_from)
     print(f"The model is in {out}. Next: sidmill search QUERY --model {shlex.quote(out)} --user NAME=VALUE")
+
+
+@train.command("onepiece")
+def train_onepiece_command(
+    data: Data,
+    out: Out,
+    mode: Annotated[str | None, typer.Option(help="retrieval, which is the default, or ranking.")] = None,
+    steps: Steps = None,
+    init_from: InitFrom = None,
+    config: Config = None,
+    overrides: Overrides = None,
+) -> None:
+    """Train a model that retrieves or ranks items for a query and a user."""
+    settings = _settings(config, overrides, "onepiece", mode=mode, steps=steps).onepiece
+    from sidmill.onepiece.recipe import OnePieceRecipe
+    from sidmill.onepiece.train import train_onepiece
+
+    train_onepiece(data, out, OnePieceRecipe(**settings.model_dump()), init_from)
+    print(f"The model is in {out}. Next: sidmill evaluate --model {shlex.quote(out)} --data {shlex.quote(data)}")

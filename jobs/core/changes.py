@@ -1,9 +1,9 @@
 """The ways to change a table, and how each is committed to Delta."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import date, datetime
 from functools import reduce
 
 from delta.tables import DeltaTable
@@ -13,14 +13,17 @@ from pyspark.sql import functions as F
 from jobs.core.warehouse import Warehouse
 from schemas.table import Table
 
+# For each column, one value or some days.
+Partitions = Mapping[str, str | datetime | Sequence[date]]
+
 
 @dataclass(frozen=True)
 class Replace:
-    """`rows` become the whole table, or the partition whose columns have the values in `where`."""
+    """`rows` become the whole table, or the partitions whose columns have the values in `where`."""
 
     table: Table
     rows: DataFrame
-    where: Mapping[str, str | datetime] = field(default_factory=dict)
+    where: Partitions = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -43,8 +46,8 @@ class Merge:
 Change = Replace | Insert | Merge
 
 
-def in_partition(where: Mapping[str, str | datetime]) -> Column:
-    return reduce(Column.__and__, (F.col(name) == F.lit(value) for name, value in where.items()), F.lit(True))
+def in_partition(where: Partitions) -> Column:
+    return reduce(Column.__and__, (F.col(name).isin(*_listed(value)) for name, value in where.items()), F.lit(True))
 
 
 def commit(warehouse: Warehouse, change: Change, note: str) -> None:
@@ -59,7 +62,9 @@ def commit(warehouse: Warehouse, change: Change, note: str) -> None:
     if isinstance(change, Replace):
         writer = writer.mode("overwrite").option("partitionOverwriteMode", "static")
         if change.where:
-            predicate = " AND ".join(f"`{name}` = {_sql_literal(value)}" for name, value in change.where.items())
+            predicate = " AND ".join(
+                f"`{name}` IN ({', '.join(map(_sql_literal, _listed(value)))})" for name, value in change.where.items()
+            )
             writer = writer.option("replaceWhere", predicate)
     else:
         writer = writer.mode("append")
@@ -82,10 +87,14 @@ def _merge(stored: DeltaTable, change: Merge) -> None:
     )
 
 
-def _sql_literal(value: str | datetime) -> str:
+def _listed(value: str | datetime | Sequence[date]) -> Sequence[str | date]:
+    return [value] if isinstance(value, str | datetime) else value
+
+
+def _sql_literal(value: str | date) -> str:
     # `replaceWhere` takes no parameters. In hexadecimal, a user's path cannot end the string early.
-    if isinstance(value, datetime):
-        return f"TIMESTAMP '{value.isoformat()}'"
+    if isinstance(value, date):
+        return f"{'TIMESTAMP' if isinstance(value, datetime) else 'DATE'} '{value.isoformat()}'"
     return f"CAST(X'{value.encode().hex()}' AS STRING)"
 
 

@@ -44,6 +44,11 @@ class Run:
         self._writes, self._shares = writes, shares
         self._scratch_names = count()
 
+    @property
+    def input_numbers(self) -> dict[str, int | None]:
+        """Each input's Delta version, by its name."""
+        return {table.name: pinned.number if pinned else None for table, pinned in self.inputs.items()}
+
     def version(self, table: Table) -> Version | None:
         """An input's version when the job started, or the newest of a table that the job writes."""
         if table in self._writes or table in self._shares:

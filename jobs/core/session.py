@@ -23,6 +23,12 @@ _READ_AT_LAUNCH = ("spark.master", "spark.driver.", "spark.jars")
 
 # For small data. Spark's fixed costs are mostly the JVM's optimising compiler, which such a run never repays.
 QUICK_START = {"driver.extraJavaOptions": "-XX:+UseParallelGC -XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m"}
+# For a few thousand rows, where compiling a query, or planning which files to skip, takes longer than running it.
+TINY_DATA = QUICK_START | {
+    "sql.codegen.wholeStage": "false",
+    "sql.codegen.factoryMode": "NO_CODEGEN",
+    "databricks.delta.stats.skipping": "false",
+}
 
 DEFAULTS = {
     "spark.app.name": "sidmill",

@@ -2,23 +2,19 @@
 
 import json
 from os import PathLike
-from typing import Any
 
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import SparkSession
 from pyspark.sql import functions as F
 
 from jobs.ads.published import PublishedHour
-from jobs.core.history import last_good_run
 from jobs.core.options import RunOptions
 from jobs.core.warehouse import Warehouse
-from jobs.training_sets.folder import NewFolder, new_folder
+from jobs.training_sets.folder import NewFolder, new_folder, tables_of_last_run
 from jobs.training_tables.ads import JOB as AD_TABLES
 from jobs.training_tables.ads import ad_events
 from jobs.training_tables.labels import is_choice
 from schemas.ad_training import TRAIN_AD_SFT, TRAIN_DPO, TRAIN_GDR
 from schemas.inputs import EVENTS, USERS
-from schemas.table import Table
-from sidmill.errors import InputError
 from sidmill.training.folders import AD_INDEX, AD_LABELER_DATA, GDR_DATA, MANIFEST, SPLITS, manifest_bytes
 
 
@@ -33,7 +29,7 @@ def export_ad_index(spark: SparkSession, options: RunOptions, to: str | PathLike
 
 def export_ad_labeler_set(spark: SparkSession, options: RunOptions, to: str | PathLike[str]) -> dict[str, int]:
     warehouse = Warehouse(spark, options.warehouse)
-    tables, run = _built(warehouse, options, TRAIN_AD_SFT)
+    tables, run = tables_of_last_run(warehouse, options, AD_TABLES, "ads", TRAIN_AD_SFT)
     with new_folder(warehouse.files, str(to), AD_LABELER_DATA) as folder:
         rows = tables[TRAIN_AD_SFT].select("prompt", "completion", "weight", "content_hash", "split")
         folder.add_splits("ad_sft", rows, ["content_hash", "completion"])
@@ -44,7 +40,7 @@ def export_ad_labeler_set(spark: SparkSession, options: RunOptions, to: str | Pa
 def export_gdr_set(spark: SparkSession, options: RunOptions, to: str | PathLike[str]) -> dict[str, int]:
     """With no log it holds the index alone, from whose titles a model can still learn."""
     warehouse = Warehouse(spark, options.warehouse)
-    tables, run = _built(warehouse, options, TRAIN_AD_SFT)
+    tables, run = tables_of_last_run(warehouse, options, AD_TABLES, "ads", TRAIN_AD_SFT)
     gdr, hour = tables[TRAIN_GDR], PublishedHour.at(warehouse, options.given_at)
     with new_folder(warehouse.files, str(to), GDR_DATA, ["dpo", "index", "requests"]) as folder:
         folder.add_splits("gdr", gdr, ["query"])
@@ -70,14 +66,3 @@ def export_gdr_set(spark: SparkSession, options: RunOptions, to: str | PathLike[
 def _add_index(folder: NewFolder, hour: PublishedHour) -> dict[str, str]:
     folder.add("index", "postings", hour.postings(), ["ad_id", "intent", "abstract"])
     return {name: hour.row[name].isoformat() for name in ("hour", "as_of")}
-
-
-def _built(warehouse: Warehouse, options: RunOptions, needed: Table) -> tuple[dict[Table, DataFrame], dict[str, Any]]:
-    """The tables of one run, and its row of `runs`."""
-    warehouse.require(needed)
-    with warehouse.locked(AD_TABLES.writes):
-        tables = {table: warehouse.read(table) for table in AD_TABLES.writes}
-        run = last_good_run(warehouse, AD_TABLES.name, "ads")
-    if run is None:
-        raise InputError(f"The training tables were not finished. Run `{options.command('training-tables')}` first.")
-    return tables, run

@@ -7,8 +7,12 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from jobs.core.files import Files, literal_path
-from jobs.core.job import input_errors_from_executors
+from jobs.core.history import RunRow, last_good_run
+from jobs.core.job import Job, input_errors_from_executors
+from jobs.core.options import RunOptions
+from jobs.core.warehouse import Warehouse
 from jobs.files.writer import folder_beside
+from schemas.table import Table
 from sidmill.errors import InputError
 from sidmill.training.folders import MANIFEST, SPLITS
 
@@ -56,3 +60,16 @@ def new_folder(files: Files, path: str, kind: str, names: Sequence[str] = ()) ->
         yield NewFolder(files, unfinished)
         files.delete(target)
         files.move(unfinished, target)
+
+
+def tables_of_last_run(
+    warehouse: Warehouse, options: RunOptions, job: Job, scope: str, needed: Table
+) -> tuple[dict[Table, DataFrame], RunRow]:
+    """The tables that one run of `job` wrote, and its row of `runs`."""
+    warehouse.require(needed)
+    with warehouse.locked(job.writes):
+        tables = {table: warehouse.read(table) for table in job.writes}
+        run = last_good_run(warehouse, job.name, scope)
+    if run is None:
+        raise InputError(f"The training tables were not finished. Run `{options.command(job.name)}` first.")
+    return tables, run

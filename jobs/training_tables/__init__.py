@@ -6,11 +6,13 @@ from jobs.core.job import Outcome
 from jobs.core.options import RunOptions
 from jobs.core.warehouse import Warehouse
 from jobs.training_tables.ads import ad_tables
+from jobs.training_tables.onepiece import onepiece_tables
 from jobs.training_tables.semantic_ids import sid_tables
 from schemas.ad_index import AD_LABELS
+from schemas.inputs import EVENTS
 from schemas.semantic_ids import ITEM_SIDS
 
-FAMILIES = {ITEM_SIDS: sid_tables, AD_LABELS: ad_tables}
+FAMILIES = {ITEM_SIDS: sid_tables, AD_LABELS: ad_tables, EVENTS: onepiece_tables}
 
 
 def training_tables(spark: SparkSession, options: RunOptions) -> Outcome:

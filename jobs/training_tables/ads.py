@@ -20,7 +20,7 @@ from schemas.inputs import ADS, EVENTS
 from sidmill.ads.keys import key_text
 from sidmill.ads.labeler import short_prompt
 from sidmill.prompts import key_prompt, normalise_query
-from udfs.columns import over_values
+from udfs.columns import over_distinct, over_values
 
 JOB = Job(
     name="training-tables",
@@ -46,7 +46,7 @@ def ad_tables(spark: SparkSession, options: RunOptions) -> Outcome:
 def ad_events(events: DataFrame, at: datetime) -> DataFrame:
     """Impressions and clicks of ads up to `at`, with the query in its normal form."""
     seen = events.where((F.col("event_type") != "candidate") & (F.col("event_time") <= F.lit(at)))
-    return seen.dropna(subset=["ad_id", "query"]).withColumn("query", over_values(normalise_query, "string")("query"))
+    return seen.dropna(subset=["ad_id", "query"]).withColumn("query", over_distinct(normalise_query, "string")("query"))
 
 
 def with_text_then(events: DataFrame, ads: DataFrame) -> DataFrame:
@@ -149,7 +149,7 @@ def _build(run: Run, hour: PublishedHour) -> Counts:
         tables |= {TRAIN_DPO: dpo_rows(gdr, settings.max_pairs_per_query), TRAIN_GDR: gdr}
         counts["ad_events_without_keys"] = events.join(keys, "content_hash", "left_anti").count()
 
-    built_from = {f"{table.name}_version": F.lit(pinned and pinned.number) for table, pinned in run.inputs.items()}
+    built_from = {f"{name}_version": F.lit(number) for name, number in run.input_numbers.items()}
     row_counts = run.publish(*(Replace(table, rows.withColumns(built_from)) for table, rows in tables.items()))
     return {
         f"{table.name.removeprefix('train_')}_rows": n for table, n in zip(tables, row_counts, strict=True)

@@ -58,7 +58,7 @@ def _build(run: Run) -> Counts:
         tables[TRAIN_QUERY2CODE] = query2code(labels, settings.max_prompt_chars)
     tables[TRAIN_PRODUCT2CODE] = product2code(items, encoder.columns, settings.max_prompt_chars)
 
-    built_from = {f"{table.name}_version": F.lit(pinned and pinned.number) for table, pinned in run.inputs.items()}
+    built_from = {f"{name}_version": F.lit(number) for name, number in run.input_numbers.items()}
     built_from["tokenizer_version"] = F.lit(version)
     row_counts = run.publish(*(Replace(table, rows.withColumns(built_from)) for table, rows in tables.items()))
     counts = {f"{table.name.removeprefix('train_')}_rows": rows for table, rows in zip(tables, row_counts, strict=True)}

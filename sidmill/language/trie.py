@@ -45,13 +45,13 @@ class Trie:
 
     def spans(self) -> tuple[np.ndarray, np.ndarray]:
         """For each node, the rows of its first leaf and of its last. If the rows were sorted, all between are its."""
-        is_leaf = self.sequence >= 0
+        has_children = np.diff(self.first_child) > 0
         lowest, highest = self.sequence.copy(), self.sequence.copy()
         levels = [0, 1]
         while levels[-1] < len(self.token):
             levels.append(int(self.first_child[levels[-1]]))
         for start, end in reversed(list(pairwise(levels))):
-            inner = start + np.flatnonzero(~is_leaf[start:end])
+            inner = start + np.flatnonzero(has_children[start:end])
             if len(inner):
                 first, past = self.first_child[inner], self.first_child[inner + 1]
                 lowest[inner], highest[inner] = lowest[first], highest[past - 1]

@@ -19,7 +19,10 @@ SPLITS = ("train", "validation", "test")
 TOKENIZER_DATA, RETRIEVER_DATA, RETRIEVER_MODEL = "tokenizer-data", "retriever-data", "retriever-model"
 AD_LABELER_DATA, AD_LABELER_MODEL = "ad-labeler-data", "ad-labeler-model"
 AD_INDEX, GDR_DATA, GDR_MODEL = "ad-index", "gdr-data", "gdr-model"
+ONEPIECE_DATA, ONEPIECE_MODEL = "onepiece-data", "onepiece-model"
 _MADE_BY = {
+    ONEPIECE_DATA: "sidmill export onepiece --to DIR",
+    ONEPIECE_MODEL: "sidmill train onepiece --data DIR --out DIR",
     AD_LABELER_DATA: "sidmill export ad-labeler --to DIR",
     AD_LABELER_MODEL: "sidmill train ad-labeler --data DIR --out DIR",
     AD_INDEX: "sidmill export ad-index --to DIR",

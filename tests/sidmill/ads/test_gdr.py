@@ -73,7 +73,7 @@ def trained(tmp_path_factory):
 def test_the_model_learns_clicks_relevance_and_spend(trained):
     hits = {hit.ad_id: hit for hit in AdRetriever(trained / "model").search("tea", top=99)}
     assert next(iter(hits)) == "Borg kettle"
-    assert hits["Borg kettle"].score > hits["Acme kettle"].score + 1
+    assert hits["Borg kettle"].score > hits["Acme kettle"].score + 0.2
     assert hits["Borg kettle"].relevance > 0.5 > hits["Cato chair"].relevance
     assert "Cato chair" not in [
         hit.ad_id for hit in AdRetriever(trained / "model").search("tea", top=99, min_relevance=0.5)

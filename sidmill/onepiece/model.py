@@ -1,0 +1,83 @@
+"""A trained OnePiece folder, with the items that it is asked about."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from accelerate.utils import send_to_device
+from safetensors.torch import load_file
+
+from sidmill.errors import InputError
+from sidmill.onepiece.batches import Collator
+from sidmill.onepiece.features import Items
+from sidmill.onepiece.network import NETWORKS
+from sidmill.onepiece.recipe import OnePieceRecipe
+from sidmill.training.folders import ONEPIECE_DATA, ONEPIECE_MODEL, Folder
+from sidmill.training.stream import Row
+
+WEIGHTS, INDEX = "model.safetensors", "items.faiss"
+ROWS_PER_BATCH, ITEMS_PER_BATCH = 256, 65_536
+
+
+class Model:
+    def __init__(self, recipe: OnePieceRecipe, tasks: Sequence[str], context: dict[str, int], source: Folder) -> None:
+        """Untrained, on the items of `source`."""
+        assert recipe.hash_buckets
+        self.recipe, self.context, self.source = recipe, context, source
+        self.items = Items(source.read("items"), recipe.hash_buckets, semantic_ids=recipe.semantic_ids)
+        self.collate = Collator(self.items, recipe.hash_buckets, context["history_length"], context["anchors"])
+        self.network: Any = NETWORKS[recipe.mode](recipe, tasks, context["history_length"], context["anchors"])
+
+    @classmethod
+    def load(cls, path: str | Path, data: str | Path | None = None, mode: str | None = None) -> "Model":
+        """On the items that it was trained with, or on those of the newer export `data`."""
+        folder = Folder.open(path, ONEPIECE_MODEL)
+        recipe = OnePieceRecipe(**folder.manifest["recipe"])
+        if mode not in (None, recipe.mode):
+            raise InputError(
+                f"{path} is a {recipe.mode} model. `search` takes retrieval as --model, and ranking as --ranker."
+            )
+        source = folder if data is None else Folder.open(data, ONEPIECE_DATA, ONEPIECE_MODEL)
+        require_same_codes(folder, source)
+        model = cls(recipe, folder.manifest["tasks"], folder.manifest["context"], source)
+        model.network.load_state_dict(load_file(folder.path / WEIGHTS))
+        model.network.to("cuda" if torch.cuda.is_available() else "cpu").eval()
+        return model
+
+    @torch.inference_mode()
+    def item_vectors(self) -> np.ndarray:
+        """Of the available items, in the order of `items.available`."""
+        features = torch.from_numpy(self.items.features[self.items.available]).long()
+        parts = (self.network.item_vectors(part.to(self._device)).cpu() for part in features.split(ITEMS_PER_BATCH))
+        return torch.cat(list(parts)).numpy()
+
+    @torch.inference_mode()
+    def request_vectors(self, rows: Sequence[Row]) -> np.ndarray:
+        return np.concatenate([self.network.request_vectors(batch)[-1].cpu().numpy() for batch in self._batches(rows)])
+
+    @torch.inference_mode()
+    def chances(self, rows: Sequence[Row]) -> dict[str, np.ndarray]:
+        """By task, for all the rows' `item_ids`, one after the other."""
+        found = [
+            {
+                task: logits[batch["candidates"] >= 0].sigmoid().cpu().numpy()
+                for task, logits in self.network.logits(batch).items()
+            }
+            for batch in self._batches(rows)
+        ]
+        return {task: np.concatenate([part[task] for part in found]) for task in self.network.tasks}
+
+    @property
+    def _device(self) -> torch.device:
+        return self.network.norm.weight.device
+
+    def _batches(self, rows: Sequence[Row]) -> Iterator[dict[str, Any]]:
+        for start in range(0, len(rows), ROWS_PER_BATCH):
+            yield send_to_device(self.collate(rows[start : start + ROWS_PER_BATCH]), self._device)
+
+
+def require_same_codes(model: Folder, export: Folder) -> None:
+    if model.manifest["recipe"]["semantic_ids"] and model.manifest["tokenizer_version"]:
+        model.require_tokenizer_of(export)
