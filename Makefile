@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: setup demo test lint docs
+.PHONY: setup demo test test-all lint docs
 
 setup: $(VENV)/.ready
 
@@ -18,6 +18,9 @@ demo: setup
 	$(BIN)/sidmill demo
 
 test: lint
+	$(BIN)/pytest -m 'not slow'
+
+test-all: lint
 	$(BIN)/pytest
 
 lint: setup

@@ -94,9 +94,8 @@ def build_index(arguments: argparse.Namespace, ads: pd.DataFrame, events: pd.Dat
     labels = current_rows(spark, options, "ad_labels").toPandas().merge(edited[["ad_id", "title"]])
     vocabulary = current_rows(spark, options, "intent_vocabulary").toPandas().intent
     spans = [abstract in title for abstract, title in zip(labels.abstract, labels.title, strict=True)]
-    print(
-        f"intents in the vocabulary: {labels.intent.isin(vocabulary).mean():.1%}; abstracts in their title: {np.mean(spans):.1%}"
-    )
+    print(f"intents in the vocabulary: {labels.intent.isin(vocabulary).mean():.1%}")
+    print(f"abstracts in their title: {np.mean(spans):.1%}")
     labels[["ad_id", "title", "intent", "abstract", "score"]].to_csv(work / "labels.csv", index=False)
     spark.stop()
 

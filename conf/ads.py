@@ -25,7 +25,7 @@ class LabelerSettings(Section):
     """Two Chinese, Japanese or Thai characters count as a word."""
     max_abstract_words: int = Field(4, ge=1, le=12)
     """Counted the same way."""
-    batch_size: int = Field(18, ge=1, le=512)
+    batch_size: int = Field(36, ge=1, le=512)
     """Ads that a model in an executor decodes together."""
     endpoint: str | None = None
     """The base URL of an OpenAI-compatible server, such as `http://127.0.0.1:8000/v1`."""

@@ -6,6 +6,19 @@ embed:
   chunk_size: 2000000
 tokenizer:
   sample_size: 250000
+labeler:
+  model: Qwen/Qwen2.5-7B-Instruct
+  batch_size: 64
+intents:
+  sample_size: 2000000
+  chunk_size: 100000
+ad_index:
+  chunk_size: 50000
+onepiece:
+  layers: 4
+  width: 256
+  batch_size: 1024
+  learning_rate: 0.001
 training:
   test_share: 0.005
   validation_share: 0.005

@@ -1,7 +1,6 @@
 """The commands on same-product clusters."""
 
 import shlex
-from pathlib import PurePosixPath
 from typing import Annotated
 
 import typer
@@ -37,12 +36,12 @@ def clusters_command(
     """Group the offers of each product."""
     from jobs.clusters import clusters
     from jobs.clusters.review import write_review
-    from jobs.files.writer import SUFFIXES
+    from jobs.files.writer import writable_suffix
 
     if pairs is not None and review is None:
         raise InputError("--pairs says how many pairs to review. Add --review FILE.")
-    if review is not None and PurePosixPath(review).suffix.lower() not in SUFFIXES:
-        raise InputError(f"Cannot tell the format of {review}. End its name in one of {', '.join(SUFFIXES)}.")
+    if review is not None:
+        writable_suffix(review)
     spark = spark_for(options)
     if counts := clusters(spark, options, given=given, labels=labels).counts:
         print(f"{counts['offers']:,} offers in {counts['clusters']:,} clusters")

@@ -9,12 +9,12 @@ if TYPE_CHECKING:
     from jobs.core.job import Outcome
 
 Line = tuple[str, str]
-# For a job, the table to look at and the model to train.
-_LEADS_TO = {
-    "sids": ("item_sids", "retriever"),
-    "ad-index": ("int_abs_index", "gdr"),
-    "events": ("preference_anchors", "onepiece"),
-}
+# A job, its count that says there is something to see, the table to look at, and the model to train.
+_LEADS_TO = (
+    ("sids", "items", "item_sids", "retriever"),
+    ("ad-index", "keys", "int_abs_index", "gdr"),
+    ("training-tables", "days_built", "preference_anchors", "onepiece"),
+)
 
 
 def print_summary(outcomes: Mapping[str, "Outcome"]) -> None:
@@ -31,8 +31,8 @@ def print_next_steps(options: RunOptions, outcomes: Mapping[str, "Outcome"]) -> 
     commands = []
     if any(outcome.counts.get("rows_rejected") for outcome in outcomes.values()):
         commands.append(options.command("export rejected_rows --to rejected_rows.csv"))
-    for job, (table, kind) in _LEADS_TO.items():
-        if job in outcomes:
+    for job, count, table, kind in _LEADS_TO:
+        if job in outcomes and outcomes[job].counts.get(count):
             commands += [
                 options.command(f"export {table} --to {table}.csv"),
                 options.command(f"export {kind} --to {kind}-data"),

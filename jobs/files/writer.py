@@ -19,9 +19,7 @@ _UTC_TIMES = {"timeZone": "UTC", "timestampFormat": "yyyy-MM-dd'T'HH:mm:ss.SSSSS
 
 def write_file(rows: DataFrame, path: str, order_by: Sequence[str | Column] = ()) -> None:
     """The format is that of the suffix. In CSV, arrays are JSON, and no text can run as a formula."""
-    suffix = PurePosixPath(path).suffix.lower()
-    if suffix not in SUFFIXES:
-        raise InputError(f"Cannot tell the format of {path}. End its name in one of {', '.join(SUFFIXES)}.")
+    suffix = writable_suffix(path)
     in_order = rows.repartition(1).sortWithinPartitions(*order_by) if order_by else rows.repartition(1)
     if suffix == ".csv":
         writer = in_order.select(*map(_as_cell, rows.schema)).write.options(header=True, escape='"', emptyValue="")
@@ -31,6 +29,13 @@ def write_file(rows: DataFrame, path: str, order_by: Sequence[str | Column] = ()
     else:
         writer = in_order.write.format("parquet")
     _save_as_one(Files(rows.sparkSession), writer.options(**_UTC_TIMES), path)
+
+
+def writable_suffix(path: str) -> str:
+    suffix = PurePosixPath(path).suffix.lower()
+    if suffix not in SUFFIXES:
+        raise InputError(f"Cannot tell the format of {path}. End its name in one of {', '.join(SUFFIXES)}.")
+    return suffix
 
 
 def write_lines(lines: DataFrame, path: str) -> None:

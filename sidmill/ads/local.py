@@ -12,7 +12,7 @@ from sidmill.ads.labeler import NO_WORDS, Ad, LabelerSpec, Labelled, Vocabulary
 from sidmill.errors import InputError
 from sidmill.language.constrained import Hypotheses, search_until
 from sidmill.language.models import load_causal_model
-from sidmill.language.tree import NO_PARENT, Tips, TokenTree
+from sidmill.language.tree import NO_PARENT, Tips, TokenTree, use_tree_attention
 from sidmill.language.trie import ROOT, Trie, padded
 from sidmill.precision import fast_precision
 
@@ -21,7 +21,7 @@ INTENT_MARGIN = math.log(30)
 ABSTRACT_MARGIN = math.log(2)
 SPARE_BEAMS = 2
 ABSTRACT_BEAMS = 2
-# Masked attention costs as much as any, so ads that are not yet in the tree save time.
+# Attention costs the square of a pass's tokens, though each ad sees only itself.
 ADS_PER_CPU_PASS = 6
 # Enough for two Chinese characters in a tokenizer that spells them in bytes.
 MAX_TOKENS_PER_WORD = 6
@@ -33,6 +33,7 @@ class LocalLabeler:
     def __init__(self, spec: LabelerSpec, vocabulary: Vocabulary) -> None:
         model, self._tokenizer = load_causal_model(spec.model, fast_precision(), spec.revision)
         model.to("cuda" if torch.cuda.is_available() else "cpu")
+        use_tree_attention(model)
         self._spec, self._tokens = spec, KeyTokens(self._tokenizer)
         before, _, self._after = spec.prompt.partition("{ad}")
         # A tokenizer joins a space to the word after it.

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from transformers import AttentionInterface
 
 NO_PARENT = -1
 
@@ -67,3 +68,31 @@ class TokenTree:
     def log_probs(self, tips: Tips) -> torch.Tensor:
         """`[branches, vocabulary]`, of the next token."""
         return self._model.get_output_embeddings()(tips.hidden).float().log_softmax(-1)
+
+
+def use_tree_attention(model: Any) -> None:
+    """On a CPU, give a model that serves a `TokenTree` alone the attention that suits one."""
+    if model.device.type == "cpu" and model.config._attn_implementation == "sdpa":
+        AttentionInterface.register("sidmill_tree", _tree_attention)
+        model.set_attn_implementation("sidmill_tree")
+
+
+def _tree_attention(
+    _module: Any,
+    query: torch.Tensor,
+    key: torch.Tensor,
+    value: torch.Tensor,
+    mask: torch.Tensor,
+    scaling: float | None = None,
+    **_: Any,
+) -> tuple[torch.Tensor, None]:
+    """Skips the slots that no new token sees, and does not copy keys and values for the heads that share them."""
+    _batch, heads, length, width = query.shape
+    (query,), (key,), (value,), ((mask,),) = query, key, value, mask
+    is_seen = (mask == 0).any(0)
+    if is_seen.float().mean() < 0.75:
+        seen = is_seen.nonzero()[:, 0]
+        key, value, mask = key.index_select(1, seen), value.index_select(1, seen), mask.index_select(1, seen)
+    scores = (query * (scaling or width**-0.5)).reshape(len(key), -1, width) @ key.transpose(1, 2)
+    weights = scores.view(heads, length, -1).add_(mask).softmax(-1).view_as(scores)
+    return (weights @ value).view(1, heads, length, -1).transpose(1, 2).contiguous(), None

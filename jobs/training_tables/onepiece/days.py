@@ -11,8 +11,9 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from conf.onepiece import ContextSettings
+from jobs.ingest.times import utc_day
+from schemas.inputs import EVENT_TYPES
 
-SEARCH = "search"
 # Whether an order is credited depends on the click before it, on that click's request, and on whether that was new.
 WINDOWS_OF_MARGIN = 3
 
@@ -39,9 +40,13 @@ def day_counts(events: DataFrame, at: datetime) -> dict[date, int]:
 
 
 def day_contents(events: DataFrame, days: Sequence[date]) -> dict[date, list[str]]:
-    is_search = ~F.col("event_type").isin("cart", "order") & F.isnotnull(F.coalesce("query", "request_id"))
+    """Event types, the columns that are filled, and `search TYPE` for the types that may open a request that day."""
+    is_of_the_day = F.coalesce(utc_day(F.col("request_time")), "day") == F.col("day")
+    search = F.when(
+        is_of_the_day & F.isnotnull(F.coalesce("query", "request_id")), F.concat(F.lit("search "), "event_type")
+    )
     filled = (F.when(F.isnotnull(name), name) for name in ("query", "request_id", "user_id"))
-    has = F.explode(F.array("event_type", F.when(is_search, SEARCH), *filled)).alias("has")
+    has = F.explode(F.array("event_type", search, *filled)).alias("has")
     found = events.where(F.col("day").isin(days) & F.isnotnull("item_id")).select("day", has).groupBy("day")
     return {row[0]: sorted(row[1]) for row in found.agg(F.collect_set("has")).collect()}
 
@@ -75,7 +80,9 @@ def plan_days(
     """`built` has each day's last fingerprint, and `tables` names the other inputs that exist."""
     supports = {name for day in counts for name in contents.get(day, ())} | set(tables)
     last_final = at.date() - timedelta(settings.attribution_days + 1)
-    opener = SEARCH if SEARCH in supports else opening_type(supports) or "query"
+    # A last day that has only the clicks or orders of earlier requests would be an empty test day.
+    openers = (f"search {kind}" for kind in EVENT_TYPES[1:])
+    opener = next((name for name in openers if name in supports), opening_type(supports))
     searched = sorted(day for day in counts if day <= last_final and opener in contents.get(day, ()))
 
     def split_of(day: date) -> str:

@@ -252,7 +252,7 @@ def test_a_late_event_makes_stale_the_window_before_it_and_the_lookback_after_it
     counts = {day(n).date(): 5 for n in range(1, 31)}
 
     def plan(counts, built):
-        contents = dict.fromkeys(counts, ("click", "query", "search"))
+        contents = dict.fromkeys(counts, ("click", "query", "search click"))
         return plan_days(counts, contents, built, tables=set(), at=day(99), settings=ContextSettings(lookback_days=7))
 
     built = {row["day"]: row["fingerprint"] for row in plan(counts, {}).days}

@@ -1,3 +1,4 @@
+import copy
 import os
 import subprocess
 import sys
@@ -10,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from transformers import LlamaConfig, LlamaForCausalLM
 
 from conf.ads import LabelerSettings
 from jobs.ads.backend import labeler_spec
@@ -17,8 +19,7 @@ from sidmill.ads.endpoint import Endpoint, EndpointLabeler
 from sidmill.ads.labeler import Ad
 from sidmill.ads.local import LocalLabeler
 from sidmill.language.constrained import Hypotheses, search_until
-from sidmill.language.models import small_causal_model
-from sidmill.language.tree import NO_PARENT, TokenTree
+from sidmill.language.tree import NO_PARENT, TokenTree, use_tree_attention
 from sidmill.language.trie import ROOT, Trie, padded
 from tests.chat_server import sound_reply
 from tests.support import LANGUAGE_MODEL, free_port
@@ -47,12 +48,15 @@ def remote(url, model="any", **limits):
 @pytest.mark.parametrize("seed", range(3))
 def test_a_wide_search_in_the_tree_equals_scoring_each_path_alone(seed):
     torch.manual_seed(seed)
-    model = small_causal_model(["a b"], [], layers=2, width=32, vocabulary=300)[0].eval()
+    size = {"hidden_size": 32, "intermediate_size": 32, "num_attention_heads": 4, "num_key_value_heads": 2}
+    model = LlamaForCausalLM(LlamaConfig(vocab_size=10, num_hidden_layers=2, initializer_range=0.3, **size)).eval()
     rng = np.random.default_rng(seed)
     paths = list({(*rng.integers(1, 4, rng.integers(0, 4)).tolist(), 9) for _ in range(20)})
     prefix, prompts, trie = [5, 6], [[7], [8, 8, 3]], Trie.build(padded(paths))
 
-    tree = TokenTree(model, prefix)
+    fast = copy.deepcopy(model)
+    use_tree_attention(fast)
+    tree = TokenTree(fast if seed else model, prefix)
     tree.grow([NO_PARENT], [[4, 4]])
     tree.clear()
     tips = tree.grow([NO_PARENT] * 2, prompts)
