@@ -41,7 +41,7 @@ def build_export(arguments: argparse.Namespace) -> None:
         days = ["context.test_days=7"]
     else:
         work.mkdir(parents=True, exist_ok=True)
-        for name, content in simulate(600, searches=20_000, days=20).to_files().items():
+        for name, content in simulate(400, searches=10_000, days=10).to_files().items():
             (work / name).write_bytes(content)
         files, days = {name: work / f"{name}.csv" for name in ("catalog", "events", "users")}, ["context.test_days=1"]
     options = RunOptions(work / "warehouse", settings=load_settings(None, [*days, *arguments.set]))

@@ -135,7 +135,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path)
     parser.add_argument("--work", type=Path, required=True)
-    parser.add_argument("--steps", type=int, default=5_000, help="the retriever's budget in every row")
+    parser.add_argument("--steps", type=int, default=3_000, help="the retriever's budget in every row")
     parser.add_argument("--split", choices=["test", "validation"], default="test", help="tune on validation")
     parser.add_argument("--rows", nargs="+", choices=list(ROWS), default=list(ROWS))
     parser.add_argument("--set", action="append", default=[], metavar="SECTION.KEY=VALUE")

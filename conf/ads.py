@@ -60,8 +60,8 @@ class IntentsSettings(Section):
     sample_size: int = Field(20_000, ge=1)
     """The most ads for which the model writes an intent freely."""
     min_support: int | None = Field(None, ge=1)
-    """An intent that fewer sampled ads got is dropped. By default 2, or 1 in a sample of under 1,000."""
-    merge_similarity: float = Field(0.95, gt=0, le=1)
+    """An intent that fewer sampled ads got is dropped. By default 2, or 1 if that would drop a twentieth of the ads."""
+    merge_similarity: float = Field(0.98, gt=0, le=1)
     """Intents of one category whose vectors have this cosine or more are one."""
     chunk_size: int = Field(1_000, ge=1)
     """Ads in one commit. A killed job loses one chunk at most."""

@@ -35,8 +35,8 @@ WRITE = Job(
     backlog="unanswered",
 )
 TAKE = Job(name="intents", writes=[INTENT_VOCABULARY])
-# In a smaller sample, most kinds of product occur once.
-SAMPLE_WITH_REPEATS = 1_000
+# An ad whose own intent was dropped is often forced into a wrong one, so the default drops few.
+MAX_DROPPED_SHARE = 0.05
 
 
 def intents(spark: SparkSession, options: RunOptions, *, from_file: str | PathLike[str] | None = None) -> Outcome:
@@ -56,10 +56,8 @@ def has_own_list(warehouse: Warehouse) -> bool:
     return not vocabulary_at(warehouse.read(INTENT_VOCABULARY), None)[1].where(F.isnull("support")).isEmpty()
 
 
-def merged_intents(
-    proposed: DataFrame, last: DataFrame, encoder: EncoderSpec, *, min_similarity: float, min_support: int
-) -> DataFrame:
-    """From each sampled ad's (category, intent). An intent of the `last` vocabulary stays while any ad has it."""
+def merged_intents(proposed: DataFrame, last: DataFrame, encoder: EncoderSpec, *, min_similarity: float) -> DataFrame:
+    """From each sampled ad's (category, intent). `total` is an intent's support in all categories."""
     counted = proposed.groupBy("category", "intent").agg(F.count("*").alias("support"), F.lit(False).alias("is_known"))
     known = last.select("category", "intent", F.lit(0).alias("support"), F.lit(True).alias("is_known"))
 
@@ -68,7 +66,15 @@ def merged_intents(
 
     merged = counted.unionByName(known).groupBy("category").applyInArrow(merge, MERGED_DDL)
     in_all_categories = F.sum("support").over(Window.partitionBy("intent"))
-    return merged.withColumn("total", in_all_categories).where(F.col("is_known") | (F.col("total") >= min_support))
+    return merged.withColumn("total", in_all_categories)
+
+
+def without_rare(merged: DataFrame, min_support: int | None) -> DataFrame:
+    """An intent of the last vocabulary stays while any ad has it."""
+    if min_support is None:
+        singles, ads = merged.agg(F.count_if(F.col("total") == 1), F.sum("support")).collect()[0]
+        min_support = 2 if singles <= MAX_DROPPED_SHARE * (ads or 0) else 1
+    return merged.where(F.col("is_known") | (F.col("total") >= min_support))
 
 
 def _write(run: Run, spec: LabelerSpec, encoder: EncoderSpec) -> Counts:
@@ -89,9 +95,8 @@ def _write(run: Run, spec: LabelerSpec, encoder: EncoderSpec) -> Counts:
         vocabulary_at(run.read(INTENT_VOCABULARY), run.at)[1],
         encoder,
         min_similarity=settings.merge_similarity,
-        min_support=settings.min_support or (2 if sampled >= SAMPLE_WITH_REPEATS else 1),
     )
-    rows = run.keep(merged)
+    rows = without_rare(run.keep(merged), settings.min_support)
     if rows.isEmpty():
         raise InputError(
             f"{spec.model} wrote no intent that is short and common enough. Try another labeler.model or "

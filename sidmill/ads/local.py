@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 import torch
@@ -10,7 +11,7 @@ import torch
 from sidmill.ads.keys import KeyTokens, title_spans, word_count
 from sidmill.ads.labeler import NO_WORDS, Ad, LabelerSpec, Labelled, Vocabulary
 from sidmill.errors import InputError
-from sidmill.language.constrained import Hypotheses, search_until
+from sidmill.language.constrained import Hypotheses, best_of_each, search_until
 from sidmill.language.models import load_causal_model
 from sidmill.language.tree import NO_PARENT, Tips, TokenTree, use_tree_attention
 from sidmill.language.trie import ROOT, Trie, padded
@@ -20,6 +21,9 @@ from sidmill.precision import fast_precision
 INTENT_MARGIN = math.log(30)
 ABSTRACT_MARGIN = math.log(2)
 SPARE_BEAMS = 2
+# Below this, the likely first words led to no fitting intent, and a wide search tries the unlikely ones.
+DOUBTFUL_SCORE = math.log(0.005)
+WIDE_BEAMS = 12
 ABSTRACT_BEAMS = 2
 # Attention costs the square of a pass's tokens, though each ad sees only itself.
 ADS_PER_CPU_PASS = 6
@@ -93,14 +97,20 @@ class LocalLabeler:
         """Each ad's intents, and the tip after its best one."""
         separator, wanted = self._tokens.separator, self._spec.intents_per_ad
         start = _at(np.full(len(tips.slots), ROOT), tips)
-        found = search_until(
-            separator, self._tree, tips, self._trie, start, beams=wanted + SPARE_BEAMS, margin=INTENT_MARGIN
-        )
+        search = partial(search_until, separator, self._tree, trie=self._trie)
+        found = search(tips, start=start, beams=wanted + SPARE_BEAMS, margin=INTENT_MARGIN)
+        doubtful = np.setdiff1d(start.owners, found.owners[found.scores > DOUBTFUL_SCORE])
+        if len(doubtful):
+            again = search(tips.take(doubtful), start=start.take(doubtful), beams=max(wanted, WIDE_BEAMS))
+            both = Hypotheses(*map(np.concatenate, zip(found, again, strict=True)))
+            both = both.take(np.unique(np.stack([both.owners, both.nodes], 1), axis=0, return_index=True)[1])
+            found = both.take(best_of_each(both.owners, both.scores, wanted + SPARE_BEAMS))
         chances: list[dict[str, float]] = [defaultdict(float) for _ in tips.slots]
         for owner, node, score in zip(found.owners, found.nodes, found.scores.tolist(), strict=True):
             chances[owner][self._intents[self._trie.sequence[node]]] += math.exp(score)
         best = np.unique(found.owners, return_index=True)[1]
-        intents = [sorted(of_ad.items(), key=lambda pair: -pair[1])[:wanted] for of_ad in chances]
+        ranked = (sorted(of_ad.items(), key=lambda pair: -pair[1])[:wanted] for of_ad in chances)
+        intents = [[pair for pair in of_ad if pair[1] * math.exp(INTENT_MARGIN) >= of_ad[0][1]] for of_ad in ranked]
         return intents, self._tree.grow(found.slots[best], [[separator]] * len(best))
 
     def _choose_abstracts(self, tips: Tips, spans: Sequence[Sequence[str]]) -> list[str]:
