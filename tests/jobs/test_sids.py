@@ -73,6 +73,7 @@ def test_an_item_that_leaves_and_returns_at_one_time_keeps_one_row(spark, option
     ]
 
 
+@pytest.mark.slow
 def test_a_trial_does_not_fix_the_codes_of_a_real_catalog(spark, options):
     stock(spark, options(), {str(n): f"thing {n}" for n in range(3)})
     trial = tokenizer(spark, options(1, "tokenizer.kind=rq-kmeans")).counts["active"]

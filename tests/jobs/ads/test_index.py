@@ -95,6 +95,7 @@ def test_the_index_follows_the_ads_from_hour_to_hour(spark, at, chat_server, tmp
     assert index(spark, at(hour(0))) == {}
 
 
+@pytest.mark.slow
 def test_a_backlog_drains_over_runs_within_the_request_limit(spark, at, chat_server, tmp_path, monkeypatch):
     put(spark, at(1), ADS, [ad(str(n), f"Brand{n} kettle") for n in range(200)])
     intents(spark, at(hour(1)), from_file=write_csv(tmp_path / "own.csv", [{"Intent": "kettle"}]))

@@ -113,6 +113,7 @@ def test_explain_gives_the_reasons(spark, shop):
         explain(spark, options, "nothing")
 
 
+@pytest.mark.slow
 def test_row_order_shards_and_a_kill_change_nothing(spark, options, tmp_path, monkeypatch):
     items, products = simulated(150)
     put(spark, options(), ITEMS, items)
@@ -138,6 +139,7 @@ def test_row_order_shards_and_a_kill_change_nothing(spark, options, tmp_path, mo
     assert clusters(spark, other).status == "skipped"
 
 
+@pytest.mark.slow
 def test_an_increment_scores_few_pairs_and_agrees_with_a_full_run(spark, options):
     items, products = simulated(300)
     share = len(items) // 100
@@ -158,6 +160,7 @@ def test_an_increment_scores_few_pairs_and_agrees_with_a_full_run(spark, options
     assert sum(anew[item_id] == after[item_id] for item_id in anew) > 0.97 * len(anew)
 
 
+@pytest.mark.slow
 def test_labels_and_given_clusters_are_obeyed_and_kept(spark, options, tmp_path):
     titles = {
         "twin-1": "Acme toaster TX900",
@@ -238,6 +241,7 @@ def test_the_seller_rule_and_the_gate_on_three_offers(spark, options):
     assert (change["cluster_id"], change["change"], change["successor_id"]) == (found["a2"], "merged", found["a1"])
 
 
+@pytest.mark.slow
 def test_floods_of_one_title_and_one_gtin_pull_in_nothing(spark, options):
     real = [
         item("real-1", "Acme toaster TX900", gtin=GTIN),
