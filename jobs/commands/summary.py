@@ -97,11 +97,6 @@ def _training(counts: Mapping[str, Any], is_unchanged: bool) -> Iterator[Line]:
     tables = {name.removesuffix("_rows"): rows for name, rows in counts.items() if name.endswith("_rows")}
     for at, (name, rows) in enumerate(tables.items()):
         yield "" if at else "Training", f"{rows:,} rows in train_{name}"
-    if "days_built" in counts:
-        unknown = counts.get("events_of_unknown_items")
-        kept = f"; {unknown:,} of their events name an item that is not in the catalog, and are kept" if unknown else ""
-        yield "OnePiece", f"{0 if is_unchanged else counts['days_built']:,} days built{kept}"
-        yield from (("", cost) for cost in counts["left_out"])
     if unkeyed := counts.get("ad_events_without_keys"):
         yield "", f"ad events left out: {unkeyed:,} of ads that are unknown or have no labels"
     left_out = {
@@ -113,6 +108,11 @@ def _training(counts: Mapping[str, Any], is_unchanged: bool) -> Iterator[Line]:
             "",
             "labels left out: " + ", ".join(f"{count:,} {why}" for why, count in left_out.items() if count),
         )
+    if "days_built" in counts:
+        unknown = counts.get("events_of_unknown_items")
+        kept = f"; {unknown:,} of their events name an item that is not in the catalog, and are kept" if unknown else ""
+        yield "OnePiece", f"{0 if is_unchanged else counts['days_built']:,} days built{kept}"
+        yield from (("", cost) for cost in counts["left_out"])
 
 
 def _intents(counts: Mapping[str, Any], _: bool) -> Iterator[Line]:

@@ -28,6 +28,7 @@ def sidmill(spark, tmp_path, monkeypatch, capsys):
     return call
 
 
+@pytest.mark.slow
 def test_three_items_go_all_the_way(sidmill, tmp_path):
     (tmp_path / "tiny.csv").write_text("item_id,title\n1,Electric kettle\n2,Garden hose\n3,Office chair\n")
     code, out, _ = sidmill(f"run --catalog {{here}}/tiny.csv --set embed.model={ENCODER}")
@@ -92,6 +93,7 @@ def test_the_command_reads_relative_paths_quietly_beside_a_jobs_folder_of_the_us
     assert done.stderr.splitlines()[1:] == ["Error: a.csv has no rows. Give a file with a header and at least one row."]
 
 
+@pytest.mark.slow
 def test_spark_submit_keeps_its_master_and_settings(spark, options, tmp_path):
     put(spark, options(), ITEMS, [item("1", "Pan")])
     submit = [BIN / "spark-submit", "--master", "local[1]", "--conf", "spark.sql.parquet.compression.codec=gzip"]

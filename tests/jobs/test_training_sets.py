@@ -122,6 +122,7 @@ def test_an_export_replaces_only_its_own_kind(spark, built):
             export_retriever_set(spark, options, folder / occupied)
 
 
+@pytest.mark.slow
 def test_a_tokenizer_trained_elsewhere_is_registered_promoted_and_exported(spark, built):
     folder, options = built
     recipe = TokenizerRecipe(
