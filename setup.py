@@ -2,7 +2,22 @@ from pathlib import Path
 
 from setuptools import find_packages, setup
 
-PACKAGES = ["conf", "jobs", "schemas", "sidmill", "udfs"]
+PACKAGES = ["airflow_dags", "conf", "jobs", "schemas", "sidmill", "udfs"]
+SPARK = [
+    "chardet>=7.8",
+    "clevercsv>=0.8",
+    "defusedxml>=0.7",
+    "delta-spark>=4.4.1,<4.5",
+    "filelock>=3.16",
+    "great-expectations>=1.19,<2",
+    "ijson>=3.3",
+    "jinja2>=3.1",
+    "matplotlib>=3.9",
+    "openai>=2",
+    "openpyxl>=3.1",
+    "pyspark>=4.1,<4.2",
+    "python-dateutil>=2.9",
+]
 
 setup(
     name="sidmill",
@@ -13,23 +28,18 @@ setup(
     license="Apache-2.0",
     python_requires=">=3.11",
     packages=find_packages(include=[*PACKAGES, *(f"{name}.*" for name in PACKAGES)]),
-    package_data={"": ["*.json", "*.sql", "*.xml", "profiles/*.yaml", "prompts/*.txt"]},
+    package_data={"": ["*.example", "*.html", "*.json", "*.sql", "*.xml", "profiles/*.yaml", "prompts/*.txt"]},
+    # All that `train`, `search` and `evaluate` need.
     install_requires=[
         "accelerate>=1.10",
         "bm25s>=0.2",
-        "delta-spark>=4.4.1,<4.5",
         "faiss-cpu>=1.9",
-        "filelock>=3.16",
-        "great-expectations>=1.19,<2",
         "huggingface-hub>=1",
         "numpy>=2",
-        "openai>=2",
         "pandas>=2.2,<3",
         "pyarrow>=18",
         "pydantic>=2.9,<3",
         "pyroaring>=1",
-        "pyspark>=4.1,<4.2",
-        "python-dateutil>=2.9",
         "pyyaml>=6",
         "regex",
         "safetensors>=0.4",
@@ -42,8 +52,11 @@ setup(
         "tzdata",
     ],
     extras_require={
+        "spark": SPARK,
         "dev": [
+            *SPARK,
             "cryptography>=45",
+            "deltalake",
             "hypothesis",
             "import-linter",
             "mypy",
@@ -51,10 +64,12 @@ setup(
             "py-rattler",
             "pytest",
             "ruff",
+            "selenium",
             "transformers[serving]",
             "trl",
             "types-python-dateutil",
             "types-PyYAML",
+            "uv",
         ],
     },
     entry_points={"console_scripts": ["sidmill = jobs.cli:main"]},

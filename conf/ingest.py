@@ -85,7 +85,7 @@ class EventNames(Section):
 
 class IngestSettings(Section):
     catalog: CatalogColumns = CatalogColumns()
-    """The catalog's columns, where their names differ from those of `items`."""
+    """The catalog's columns, where they have none of the usual names."""
     queries: QueryColumns = QueryColumns()
     """The same for a file of queries."""
     ads: AdColumns = AdColumns()
@@ -96,8 +96,10 @@ class IngestSettings(Section):
     """Of times that have no zone, such as `Europe/Berlin`."""
     date_order: Literal["day-first", "month-first"] | None = None
     """Settles a date such as `03/04/2026`. By default the file's other dates settle it."""
-    encoding: str = "utf-8"
-    """The encoding of text files, such as `cp1252`, `gb18030` or `utf-16`."""
+    encoding: str | None = None
+    """The encoding of text files, such as `cp1252`, `gb18030` or `utf-16`. By default each file's is detected."""
+    sheet: str | None = None
+    """The sheet of an Excel workbook. By default the one that has the required columns."""
     decimal_mark: Literal[".", ","] | None = None
     """Settles a price such as `1,299`. By default the file's other prices settle it."""
     max_rejected_share: float = Field(0.05, ge=0, le=1)
@@ -107,9 +109,9 @@ class IngestSettings(Section):
 
     @field_validator("encoding")
     @classmethod
-    def _is_a_codec(cls, name: str) -> str:
+    def _is_a_codec(cls, name: str | None) -> str | None:
         try:
-            return codecs.lookup(name).name
+            return name and codecs.lookup(name).name
         except LookupError as error:
             raise ValueError(str(error)) from None
 

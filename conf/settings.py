@@ -3,6 +3,7 @@ from pydantic import Field
 from conf.ads import AdIndexSettings, AdLabelerSettings, GdrSettings, IntentsSettings, LabelerSettings
 from conf.clusters import ClustersSettings
 from conf.ingest import IngestSettings
+from conf.maintain import MaintainSettings
 from conf.onepiece import ContextSettings, FusionSettings, OnePieceSettings
 from conf.retriever import RetrieverSettings
 from conf.section import Section
@@ -26,5 +27,6 @@ class Settings(Section):
     context: ContextSettings = ContextSettings()
     onepiece: OnePieceSettings = OnePieceSettings()
     fusion: FusionSettings = FusionSettings()
+    maintain: MaintainSettings = MaintainSettings()
     spark: dict[str, str] = Field(default_factory=dict)
     """Any Spark property, as in `--set spark.driver.memory=6g`. What spark-submit was given wins."""

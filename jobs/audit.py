@@ -18,7 +18,10 @@ CLUSTER = Part("cluster_id", ["cluster_id", "cluster", "product_id", "group_id",
 
 
 def audit(
-    spark: SparkSession, path: str | PathLike[str], clusters: str | PathLike[str] | None = None, encoding: str = "utf-8"
+    spark: SparkSession,
+    path: str | PathLike[str],
+    clusters: str | PathLike[str] | None = None,
+    encoding: str | None = None,
 ) -> Metrics:
     """Without `clusters`, the metrics that need them are None. An item that they lack is a product of its own."""
     with ExitStack() as open_files:

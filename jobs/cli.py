@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import typer
 
 from conf.loading import SettingsError
-from jobs.commands import ads, clusters, pipeline, semantic_ids, serving, tables, training
+from jobs.commands import ads, clusters, pipeline, semantic_ids, serving, tables, training, upkeep
 from jobs.core.progress import log
 from sidmill.errors import GateError, InputError
 
@@ -21,7 +21,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for commands in (pipeline, clusters, semantic_ids, ads, tables, training, serving):
+for commands in (pipeline, clusters, semantic_ids, ads, upkeep, tables, training, serving):
     app.add_typer(commands.app)
 
 
@@ -36,6 +36,11 @@ def main(arguments: Sequence[str] | None = None) -> None:
         app(arguments, prog_name="sidmill")
     except (InputError, SettingsError) as error:
         log.error("Error: %s", error)
+        sys.exit(EXIT_BAD_INPUT)
+    except ModuleNotFoundError as error:
+        if error.name not in ("delta", "py4j", "pyspark"):
+            raise
+        log.error("Error: this command needs Spark. Install sidmill with its extra: pip install '.[spark]'")
         sys.exit(EXIT_BAD_INPUT)
     except GateError as error:
         log.error("Refused: %s", error)

@@ -14,12 +14,13 @@ from jobs.core.job import Counts, Job, Outcome
 from jobs.core.options import RunOptions
 from jobs.core.progress import Progress, log
 from jobs.core.run import Run
+from jobs.core.shipping import shipped_encoder
 from jobs.core.warehouse import Warehouse
 from jobs.registry import Registry
 from schemas.inputs import ITEMS
 from schemas.semantic_ids import ITEM_EMBEDDINGS
 from sidmill.encoder import EncoderSpec
-from sidmill.errors import InputError
+from sidmill.errors import NotReadyError
 from sidmill.hub import pin
 from udfs.embed import EMBEDDED_DDL, embed_texts
 
@@ -39,7 +40,7 @@ def embed(spark: SparkSession, options: RunOptions) -> Outcome:
         *(registry.load(version).encoder for version in registry.in_use),
         chosen_encoder(options.settings.embed, registry),
     ]
-    encoders = {f"{spec.id} of {', '.join(spec.columns)}": spec for spec in wanted}
+    encoders = {recipe_name(spec): spec for spec in wanted}
     return JOB.run(
         spark,
         options,
@@ -59,6 +60,11 @@ def chosen_encoder(settings: EmbedSettings, registry: Registry) -> EncoderSpec:
             return replace(stored, **{name: value for name, value in recipe.items() if name in given})
     model, revision = pin(settings.model, settings.revision)
     return EncoderSpec(model=model, revision=revision, **recipe)
+
+
+def recipe_name(spec: EncoderSpec) -> str:
+    """Encoders with one name need the same rows of `item_embeddings`."""
+    return f"{spec.id} of {', '.join(spec.columns)}"
 
 
 def item_text(columns: Sequence[str]) -> Column:
@@ -83,7 +89,7 @@ def vectors_of(embeddings: DataFrame, spec: EncoderSpec) -> DataFrame:
 def require_vectors(options: RunOptions, contents: DataFrame, embeddings: DataFrame, spec: EncoderSpec) -> None:
     """Stop unless every `content_hash` has its vector."""
     if not contents.join(vectors_of(embeddings, spec), "content_hash", "left_anti").isEmpty():
-        raise InputError(
+        raise NotReadyError(
             f"Some items have no embedding from {spec.model} yet. Run `{options.command('embed')}` first, "
             "with the same settings."
         )
@@ -98,11 +104,14 @@ def _embed_missing(run: Run, spec: EncoderSpec) -> int:
     texts = with_content(run.read(ITEMS), spec).select("content_hash", "text")
     missing = run.keep(texts.join(vectors_of(run.read(ITEM_EMBEDDINGS), spec), "content_hash", "left_anti").distinct())
     total = missing.count()
-    if total:
-        log.info(f"embed: {total:,} new texts for {spec.model}")
+    if not total:
+        return 0
+    log.info(f"embed: {total:,} new texts for {spec.model}")
     chunks = math.ceil(total / settings.chunk_size)
     tasks = min(run.spark.sparkContext.defaultParallelism, math.ceil(min(total, settings.chunk_size) / TEXTS_PER_TASK))
-    encode = partial(embed_texts, spec=spec, precision=settings.precision, batch_size=settings.batch_size)
+    encode = partial(
+        embed_texts, spec=shipped_encoder(run.spark, spec), precision=settings.precision, batch_size=settings.batch_size
+    )
     progress = Progress("embed", total, "texts")
     for chunk in range(chunks):
         of_chunk = missing.where(F.pmod(F.xxhash64("content_hash"), F.lit(chunks)) == chunk)

@@ -77,7 +77,10 @@ def current_rows(spark: SparkSession, options: RunOptions, table: str) -> DataFr
 
 
 def _version_with_sids(warehouse: Warehouse, options: RunOptions, item_sids: DataFrame, as_of: datetime | None) -> str:
-    version = Registry.read(warehouse).active(as_of)
+    registry = Registry.read(warehouse)
+    version = registry.active(as_of)
+    if as_of and version in registry.retired():
+        raise InputError(f"{version} was active then. `maintain` has since retired it, and removed its SIDs.")
     if version and item_sids.where(F.col("tokenizer_version") == version).isEmpty():
         raise InputError(f"The active tokenizer {version} has no SIDs yet. Run `{options.command('sids')}` first.")
     return version or ""

@@ -12,7 +12,7 @@ from pyspark.sql import SparkSession
 
 from jobs.core.frames import to_rows
 from jobs.core.warehouse import Version, Warehouse
-from schemas.semantic_ids import TOKENIZERS
+from schemas.semantic_ids import RETIRED_TOKENIZERS, TOKENIZERS
 from sidmill.tokenizers import Tokenizer
 
 
@@ -47,8 +47,14 @@ class Registry:
         newest = self.rows[-1]["tokenizer_version"] if self.rows else None
         return list(dict.fromkeys(filter(None, [self.active(), newest])))
 
+    def retired(self) -> set[str]:
+        """The versions whose SIDs and folders `maintain` has given up. None of them can come back."""
+        if not self.warehouse.version(RETIRED_TOKENIZERS):
+            return set()
+        return {row["tokenizer_version"] for row in to_rows(self.warehouse.read(RETIRED_TOKENIZERS))}
+
     def load(self, version: str) -> Tokenizer:
-        return Tokenizer.load(self.warehouse.path(folder_of(version)), self.warehouse.files.read)
+        return Tokenizer.load(self.warehouse.files.on_driver(self.warehouse.path(folder_of(version))))
 
     def save(self, tokenizer: Tokenizer) -> None:
         """A version is a hash of its folder, so a known one is left alone. Any other folder is a killed run's."""

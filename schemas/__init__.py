@@ -6,7 +6,7 @@ from schemas.clusters import CLUSTER_TABLES
 from schemas.inputs import ADS, EVENTS, ITEMS, QUERY_LABELS, REJECTED_ROWS, USERS
 from schemas.logs import QUALITY_RESULTS, RUNS
 from schemas.onepiece import ONEPIECE_TABLES
-from schemas.semantic_ids import ITEM_EMBEDDINGS, ITEM_SIDS, SID_DIAGNOSTICS, TOKENIZERS
+from schemas.semantic_ids import ITEM_EMBEDDINGS, ITEM_SIDS, RETIRED_TOKENIZERS, SID_DIAGNOSTICS, TOKENIZERS
 from schemas.training import TRAIN_PRODUCT2CODE, TRAIN_QUERY2CODE, TRAIN_TOKENIZER
 
 TABLES = {
@@ -21,6 +21,7 @@ TABLES = {
         *CLUSTER_TABLES,
         ITEM_EMBEDDINGS,
         TOKENIZERS,
+        RETIRED_TOKENIZERS,
         ITEM_SIDS,
         SID_DIAGNOSTICS,
         *AD_INDEX_TABLES,

@@ -48,7 +48,7 @@ INTENT_EMBEDDINGS = Table(
 
 AD_LABELS = Table(
     name="ad_labels",
-    description="One row for each key that a labeller gave an ad's text. Rows are only ever added.",
+    description="One row for each key that a labeller gave an ad's text.",
     made_by="sidmill ad-index",
     columns=[
         Column("labeler_version", "string", "`labeler` and `vocabulary_version` together."),

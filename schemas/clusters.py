@@ -25,7 +25,12 @@ CLUSTER_CHANGES = Table(
     description="What became of cluster ids: one row for each part of a cluster that left it, or for its end.",
     made_by="sidmill clusters",
     columns=[
-        Column("revision", "bigint", "The Delta version of `product_clusters` that made the change.", required=True),
+        Column(
+            "revision",
+            "bigint",
+            "One more than the Delta version of `product_clusters` that it changed.",
+            required=True,
+        ),
         Column("at", "timestamp", "The run's `--at`.", required=True),
         Column("cluster_id", "string", "The id before the change.", required=True),
         Column(

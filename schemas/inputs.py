@@ -12,7 +12,7 @@ ITEMS = Table(
         Column("seller_id", "string", "As the source names the seller."),
         Column("brand", "string", "As given."),
         Column("category", "string", "As given."),
-        Column("description", "string", "With white space collapsed."),
+        Column("description", "string", "Without HTML, and with white space collapsed."),
         Column("attributes", "string", "Text or JSON. Several columns give `Name: value; Name: value`."),
         Column("price", "double", "In `currency`."),
         Column("currency", "string", "From its own column, or else from the price's text."),
@@ -119,9 +119,16 @@ REJECTED_ROWS = Table(
         Column("source", "string", "The `--source`, or `default`.", required=True),
         Column("input", "string", "The file, folder or glob that was ingested.", required=True),
         Column("file", "string", "The file that holds the row.", required=True),
-        Column("line", "bigint", "Where the row starts, from 1. Null for Parquet and Delta."),
+        Column(
+            "line", "bigint", "Where the row starts, from 1, or its number in XML or a JSON array. Null for a table."
+        ),
         Column("item_id", "string", "Null where it could not be read."),
-        Column("raw_row", "string", "The row as it was written, or as JSON for Parquet and Delta.", required=True),
+        Column(
+            "raw_row",
+            "string",
+            "The row as it was written, or as JSON where the format is not text by lines.",
+            required=True,
+        ),
         Column("reason", "string", "The rule that it broke, such as `missing_title`.", required=True),
     ],
     may_be_empty=True,

@@ -44,9 +44,20 @@ TOKENIZERS = Table(
     unique=[Unique("sequence_is_unique", ["sequence"])],
 )
 
+RETIRED_TOKENIZERS = Table(
+    name="retired_tokenizers",
+    description="One row for each tokenizer that can no longer be promoted. Its SIDs and its folder are removed.",
+    made_by="sidmill maintain",
+    columns=[
+        Column("tokenizer_version", "string", "As in `tokenizers`."),
+        Column("retired_at", "timestamp", "The `--at` of the run.", required=True),
+    ],
+    key=["tokenizer_version"],
+)
+
 ITEM_SIDS = Table(
     name="item_sids",
-    description="One row for each period in which an item held a SID. No row is ever removed.",
+    description="One row for each period in which an item held a SID. Rows are removed only with a retired tokenizer.",
     made_by="sidmill sids",
     columns=[
         Column("tokenizer_version", "string", "SIDs of different versions are unrelated."),

@@ -38,8 +38,10 @@ class EncoderSpec:
     """Where the weights are, if they were trained with a tokenizer and are kept in its folder."""
 
     @classmethod
-    def from_json(cls, stored: Mapping[str, Any]) -> Self:
-        return cls(**{**stored, "columns": tuple(stored["columns"])})
+    def from_json(cls, stored: Mapping[str, Any], beside: Path) -> Self:
+        """From the manifest of the folder `beside`."""
+        folder = stored["folder"] and str(beside.resolve() / stored["folder"])
+        return cls(**{**stored, "columns": tuple(stored["columns"]), "folder": folder})
 
     @property
     def id(self) -> str:

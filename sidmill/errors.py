@@ -5,5 +5,9 @@ class InputError(Exception):
     """Bad input or usage. The message says what to do, and nothing was changed."""
 
 
+class NotReadyError(InputError):
+    """A file or table that the job needs is not there yet. The same command may work later."""
+
+
 class GateError(Exception):
     """A quality gate refused a result. The last good tables are still in place."""

@@ -1,6 +1,7 @@
 """Helpers that several test modules share."""
 
 import csv
+import io
 import socket
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -19,6 +20,11 @@ def write_csv(path, rows):
         writer.writeheader()
         writer.writerows(rows)
     return path
+
+
+def rows_in(content, layout, parts):
+    """What a file's parser yields, with no Spark."""
+    return list(layout.rows(io.BytesIO(content), [part.wanted(layout.columns, "f") for part in parts]))
 
 
 def stored(spark, options, table):

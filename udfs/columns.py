@@ -1,4 +1,5 @@
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
@@ -26,11 +27,9 @@ def over_values(function: Callable[..., Any], return_type: str) -> Callable[...,
 
 def over_distinct(function: Callable[[str], str], return_type: str) -> Callable[..., Column]:
     """As `over_values`, for one column of few distinct texts. Null stays null."""
+    return over_batches(partial(map_distinct, function, arrow_type=pa.type_for_alias(return_type)), return_type)
 
-    def apply(texts: pa.Array) -> pa.Array:
-        encoded = texts.dictionary_encode()
-        return pa.array(map(function, encoded.dictionary.to_pylist()), pa.type_for_alias(return_type)).take(
-            encoded.indices
-        )
 
-    return over_batches(apply, return_type)
+def map_distinct(function: Callable[[str], Any], texts: pa.Array, arrow_type: pa.DataType) -> pa.Array:
+    encoded = texts.dictionary_encode()
+    return pa.array(map(function, encoded.dictionary.to_pylist()), arrow_type).take(encoded.indices)

@@ -1,15 +1,25 @@
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import lru_cache
 
 import pyarrow as pa
+from pyspark import SparkFiles
 
 from sidmill.encoder import Encoder, EncoderSpec
 from sidmill.vectors import to_lists
+from udfs.devices import use_assigned_gpu
 
 EMBEDDED_DDL = "content_hash string, embedding array<float>"
 
+
+def load_encoder(spec: EncoderSpec, precision: str) -> Encoder:
+    return _load(spec, precision, use_assigned_gpu())
+
+
 # Spark reuses its Python workers, so the model outlives the task.
-load_encoder = lru_cache(maxsize=1)(Encoder)
+@lru_cache(maxsize=1)
+def _load(spec: EncoderSpec, precision: str, _gpu: int | None) -> Encoder:
+    return Encoder(replace(spec, folder=spec.folder and SparkFiles.get(spec.folder)), precision)
 
 
 def embed_texts(

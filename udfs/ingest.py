@@ -1,19 +1,23 @@
 """The readings of a cell that SQL cannot give. Each distinct text of a batch is read once."""
 
+import html
 import re
 from collections.abc import Callable
 from datetime import UTC, date, datetime
 from functools import lru_cache
+from html.parser import HTMLParser
 from typing import Any
 
 import pyarrow as pa
 from dateutil import parser
 
 from sidmill.ads.targeting import parse_attributes, parse_targeting
+from udfs.columns import map_distinct
 
 DATES_DDL = "array<date>"
 TARGETING_DDL = "map<string,array<string>>"
 ATTRIBUTES_DDL = "map<string,string>"
+ENTITY = r"&(?:#[0-9]{1,7}|#[xX][0-9a-fA-F]{1,6}|[a-zA-Z]{2,8}[0-9]{0,2});"
 
 
 def read_dates(texts: pa.Array) -> pa.Array:
@@ -29,6 +33,40 @@ def read_attributes(texts: pa.Array) -> pa.Array:
     return _by_distinct(texts, parse_attributes, pa.map_(pa.string(), pa.string()))
 
 
+def plain_text(text: str) -> str:
+    """HTML as a browser would show it."""
+    reader = _TextReader()
+    # Shops escape their HTML once more for a feed.
+    reader.feed(html.unescape(text) if "<" not in text and re.search(r"&lt;/?[a-z]", text) else text)
+    reader.close()
+    return "".join(reader.pieces)
+
+
+class _TextReader(HTMLParser):
+    _INLINE = frozenset(["a", "b", "em", "font", "i", "small", "span", "strong", "sub", "sup", "u"])
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.pieces: list[str] = []
+        self._is_code = False
+
+    def handle_starttag(self, tag: str, attrs: object) -> None:
+        self.handle_endtag(tag)
+        self._is_code = tag in ("script", "style")
+
+    def handle_endtag(self, tag: str) -> None:
+        self._is_code = False
+        self.pieces.append("" if tag in self._INLINE else " ")
+
+    def handle_data(self, data: str) -> None:
+        self.pieces.append("" if self._is_code else data)
+
+
+def without_entities(text: str) -> str:
+    """Only those with their semicolon: `R&D&copy` is no HTML."""
+    return re.sub(ENTITY, lambda found: html.unescape(found[0]), text)
+
+
 def _by_distinct(texts: pa.Array, read: Callable[[str], Any], arrow_type: pa.DataType) -> pa.Array:
     def or_null(text: str) -> Any:
         try:
@@ -36,8 +74,7 @@ def _by_distinct(texts: pa.Array, read: Callable[[str], Any], arrow_type: pa.Dat
         except (OverflowError, ValueError):
             return None
 
-    encoded = texts.fill_null("").dictionary_encode()
-    return pa.array(map(or_null, encoded.dictionary.to_pylist()), arrow_type).take(encoded.indices)
+    return map_distinct(or_null, texts.fill_null(""), arrow_type)
 
 
 @lru_cache(maxsize=100_000)

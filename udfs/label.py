@@ -2,19 +2,20 @@
 
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
-from pyspark import Broadcast
+from pyspark import Broadcast, SparkFiles
 
 from sidmill.ads.keys import plain_intent
 from sidmill.ads.labeler import Ad, Labeler, LabelerSpec
 from sidmill.ads.vocabulary import merge_intents
 from sidmill.encoder import EncoderSpec
 from sidmill.vectors import to_matrix
+from udfs.devices import use_assigned_gpu
 from udfs.embed import load_encoder
 
 if TYPE_CHECKING:
@@ -48,6 +49,8 @@ class Backend:
     """How a worker builds its labeller."""
 
     spec: LabelerSpec
+    folder: str | None = None
+    """The model's files, if Spark ships them."""
     batch_size: int
     endpoint: "Endpoint | None" = None
     encoder: EncoderSpec | None = None
@@ -83,11 +86,13 @@ def merge_category(proposed: pa.Table, encoder: EncoderSpec, min_similarity: flo
     return pa.Table.from_pylist([asdict(intent) | {"category": rows[0]["category"]} for intent in merged], _MERGED)
 
 
-def count_tokens(spec: LabelerSpec, titles: pa.Array, categories: pa.Array, landing_texts: pa.Array) -> pa.Array:
+def count_tokens(
+    spec: LabelerSpec, folder: str | None, titles: pa.Array, categories: pa.Array, landing_texts: pa.Array
+) -> pa.Array:
     """What a local model reads for each ad, after the part of the prompt that all ads share."""
     ads = map(Ad, *(column.to_pylist() for column in (titles, categories, landing_texts)))
     texts = [f" {ad.text(spec.max_ad_chars)}{spec.prompt.partition('{ad}')[2]}" for ad in ads]
-    return pa.array(map(len, _tokenizer(spec)(texts, add_special_tokens=False)["input_ids"]), pa.int64())
+    return pa.array(map(len, _tokenizer(_here(spec, folder))(texts, add_special_tokens=False)["input_ids"]), pa.int64())
 
 
 def _in_groups(
@@ -99,17 +104,20 @@ def _in_groups(
         for start in range(0, batch.num_rows, backend.batch_size):
             if labeler and time.time() > deadline:
                 break
-            labeler = labeler or (_remote(backend) if backend.endpoint else _local(backend))
+            labeler = labeler or (_remote(backend) if backend.endpoint else _local(backend, use_assigned_gpu()))
             hashes, *texts = (column.to_pylist() for column in batch.slice(start, backend.batch_size))
             yield labeler, hashes, list(map(Ad, *texts))
 
 
 # Spark reuses its Python workers, so the model and its trie outlive the task.
 @lru_cache(maxsize=1)
-def _local(backend: Backend) -> Labeler:
+def _local(backend: Backend, _gpu: int | None) -> Labeler:
     from sidmill.ads.local import LocalLabeler
 
-    return LocalLabeler(backend.spec, _by_spelling(backend.vocabulary.value.to_pylist() if backend.vocabulary else []))
+    return LocalLabeler(
+        _here(backend.spec, backend.folder),
+        _by_spelling(backend.vocabulary.value.to_pylist() if backend.vocabulary else []),
+    )
 
 
 def _remote(backend: Backend) -> Labeler:
@@ -128,6 +136,10 @@ def _shortlister(backend: Backend) -> Callable[[Sequence[str]], list[list[str]]]
     listed, encoder = backend.vocabulary.value, load_encoder(backend.encoder, "auto")
     intents, vectors = listed["intent"].to_pylist(), to_matrix(listed["embedding"])
     return lambda texts: nearest_intents(encoder.encode_items(texts), intents, vectors, backend.shortlist)
+
+
+def _here(spec: LabelerSpec, folder: str | None) -> LabelerSpec:
+    return replace(spec, model=SparkFiles.get(folder)) if folder else spec
 
 
 def _by_spelling(rows: Sequence[Mapping[str, Any]]) -> dict[str, str]:

@@ -9,6 +9,7 @@ from jobs.ads.backend import labeler_spec
 from jobs.ads.history import TEXT_COLUMNS, distinct_texts, labels_in_use, live_ads, vocabulary_at
 from jobs.core.job import Counts
 from jobs.core.options import RunOptions
+from jobs.core.shipping import shipped_labeler
 from jobs.core.warehouse import Warehouse
 from schemas.ad_index import AD_LABELS, INTENT_VOCABULARY
 from schemas.inputs import ADS
@@ -38,7 +39,7 @@ def hour_cost(spark: SparkSession, options: RunOptions, *, relabel_all: bool = F
         # The choices are in the prompt and again in the schema.
         tokens = (F.octet_length(text) + len(spec.choice_prompt)) / BYTES_PER_TOKEN + 2 * TOKENS_PER_INTENT * choices
     else:
-        tokens = over_batches(partial(count_tokens, spec), "bigint")(*TEXT_COLUMNS)
+        tokens = over_batches(partial(count_tokens, spec, shipped_labeler(spark, spec)), "bigint")(*TEXT_COLUMNS)
     texts, input_tokens = distinct_texts(stale).agg(F.count("*"), F.sum(tokens)).collect()[0]
     return {
         "live_ads": live.count(),

@@ -24,7 +24,7 @@ from schemas.ad_index import (
     UNLABELLED_ADS,
 )
 from schemas.inputs import ADS
-from sidmill.ads.labeler import NO_WORDS, LabelerSpec
+from sidmill.ads.labeler import NO_WORDS, UNUSABLE, LabelerSpec
 from sidmill.errors import InputError
 
 JOB = Job(
@@ -71,7 +71,7 @@ def _publish_hour(run: Run, spec: LabelerSpec, relabel_all: bool) -> Counts:
         ads = with_labels()
 
     hour = hour_of(run.at)
-    unreached = "endpoint_unusable" if labelling.fault else "out_of_time"
+    unreached = UNUSABLE if labelling.fault else "out_of_time"
     unlabelled = (
         ads.where(~F.col("is_current"))
         .join(labelling.answers.select("content_hash", "reason"), "content_hash", "left")

@@ -16,6 +16,7 @@ from jobs.core.job import Counts, Job, Outcome
 from jobs.core.options import RunOptions
 from jobs.core.progress import Progress
 from jobs.core.run import Run
+from jobs.core.shipping import shipped_encoder, shipped_labeler
 from jobs.core.warehouse import Warehouse
 from jobs.embed import chosen_encoder
 from jobs.ingest.verdicts import content_digest
@@ -24,7 +25,7 @@ from schemas.ad_index import INTENT_PROPOSALS, INTENT_VOCABULARY
 from schemas.inputs import ADS
 from sidmill.ads.labeler import LabelerSpec
 from sidmill.encoder import EncoderSpec
-from sidmill.errors import InputError
+from sidmill.errors import InputError, NotReadyError
 from udfs.label import MERGED_DDL, PROPOSED_DDL, Backend, merge_category, propose_intents
 
 WRITE = Job(
@@ -83,7 +84,7 @@ def _write(run: Run, spec: LabelerSpec, encoder: EncoderSpec) -> Counts:
     sample = run.keep(texts.orderBy("content_hash").limit(settings.sample_size))
     sampled = sample.count()
     if not sampled:
-        raise InputError(f"No ad runs at {run.at.isoformat()} or later. Ingest current ads, or give a later --at.")
+        raise NotReadyError(f"No ad runs at {run.at.isoformat()} or later. Ingest current ads, or give a later --at.")
     asked = _propose_missing(run, sample, spec)
 
     answers = sample.join(_proposals(run, spec), "content_hash")
@@ -93,7 +94,7 @@ def _write(run: Run, spec: LabelerSpec, encoder: EncoderSpec) -> Counts:
     merged = merged_intents(
         proposed,
         vocabulary_at(run.read(INTENT_VOCABULARY), run.at)[1],
-        encoder,
+        shipped_encoder(run.spark, encoder),
         min_similarity=settings.merge_similarity,
     )
     rows = without_rare(run.keep(merged), settings.min_support)
@@ -114,7 +115,7 @@ def _propose_missing(run: Run, sample: DataFrame, spec: LabelerSpec) -> int:
     missing = run.keep(sample.join(_proposals(run, spec), "content_hash", "left_anti"))
     total = missing.count()
     progress = Progress("intents", total, "ads")
-    plain = Backend(spec=spec, batch_size=settings.batch_size)
+    plain = Backend(spec=spec, folder=shipped_labeler(run.spark, spec), batch_size=settings.batch_size)
     for chunk, backend in chunks_of(missing, total, run.settings.intents.chunk_size, plain, settings):
         answers = run.keep(chunk.mapInArrow(partial(propose_intents, backend=backend), PROPOSED_DDL))
         new = answers.where(F.isnotnull("intent")).withColumn("labeler", F.lit(spec.id))

@@ -12,6 +12,7 @@ from jobs.ads.backend import chunks_of, first_fault
 from jobs.core.changes import Insert
 from jobs.core.progress import Progress
 from jobs.core.run import Run
+from jobs.core.shipping import shipped_encoder, shipped_labeler
 from jobs.embed import chosen_encoder
 from jobs.registry import Registry
 from schemas.ad_index import AD_LABELS, INTENT_EMBEDDINGS
@@ -60,10 +61,11 @@ def _backend(run: Run, spec: LabelerSpec, version: str, vocabulary: DataFrame) -
     settings, encoder = run.settings.labeler, None
     listed = vocabulary.groupBy("intent").agg(F.flatten(F.collect_list("spellings")).alias("spellings"))
     if settings.endpoint:
-        encoder = chosen_encoder(run.settings.embed, Registry.read(run.warehouse))
+        encoder = shipped_encoder(run.spark, chosen_encoder(run.settings.embed, Registry.read(run.warehouse)))
         listed = _with_vectors(run, listed.select("intent"), encoder)
     return Backend(
         spec=spec,
+        folder=shipped_labeler(run.spark, spec),
         batch_size=settings.batch_size,
         encoder=encoder,
         shortlist=settings.shortlist,

@@ -9,18 +9,20 @@ from pyspark.sql import functions as F
 
 from jobs.core.files import Files
 from jobs.core.frames import to_rows
+from jobs.files.encoding import encoding_of
 from jobs.files.fields import Part
+from jobs.files.layout import decoded
 from jobs.files.reader import read_rows
 from jobs.ingest.values import one_line
 from sidmill.errors import InputError
-from udfs.text_rows import wrong_encoding
+from udfs.files.rows import UnreadableError
 
 MAX_INTENT_CHARS = 100
 MAX_LIST_BYTES = 1 << 27
 
 
 @contextmanager
-def own_intents(spark: SparkSession, path: str, encoding: str) -> Iterator[DataFrame]:
+def own_intents(spark: SparkSession, path: str, encoding: str | None) -> Iterator[DataFrame]:
     """Rows for the vocabulary, from a table with an `intent` column, or from a .txt file with one on each line."""
     with ExitStack() as held:
         files = Files(spark)
@@ -55,14 +57,15 @@ def own_intents(spark: SparkSession, path: str, encoding: str) -> Iterator[DataF
         )
 
 
-def _plain_list(files: Files, path: str, encoding: str) -> list[tuple[int, str]]:
+def _plain_list(files: Files, path: str, encoding: str | None) -> list[tuple[int, str]]:
     """The numbered lines, unless the first is a header that names an `intent` column."""
     if files.status(path).size > MAX_LIST_BYTES:
         raise InputError(f"{path} is over {MAX_LIST_BYTES >> 20} MB. Give so long a list as CSV or Parquet.")
+    content = files.read(path)
     try:
-        lines = files.read(path).decode(encoding).removeprefix("\ufeff").splitlines()
-    except UnicodeError:
-        raise wrong_encoding(path, encoding) from None
+        lines = decoded(content, encoding or encoding_of(content)).splitlines()
+    except UnreadableError as error:
+        raise error.of(path) from None
     first = next((line for line in lines if line.strip()), "")
     has_header = {"intent", "intents"} & {cell.strip(' "') for cell in re.split(r"[,;|\t]", first.lower())}
     return [] if has_header else list(enumerate(lines, 1))

@@ -11,7 +11,7 @@ from jobs.ads.history import ads_as_of, labels_in_use, last_hour
 from jobs.core.warehouse import Warehouse
 from schemas.ad_index import AD_INDEX_HOURS, INT_ABS_INDEX
 from schemas.inputs import ADS
-from sidmill.errors import InputError
+from sidmill.errors import NotReadyError
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class PublishedHour:
         """The newest hour, or the newest at that time."""
         row = last_hour(warehouse.read_version(AD_INDEX_HOURS, warehouse.require(AD_INDEX_HOURS)), at)
         if row is None:
-            raise InputError(f"No hour of the ad index is as old as {at}. Run `sidmill ad-index --at TIME` for it.")
+            raise NotReadyError(f"No hour of the ad index is as old as {at}. Run `sidmill ad-index --at TIME` for it.")
         return cls(warehouse, row)
 
     def of_hour(self, rows: DataFrame) -> DataFrame:

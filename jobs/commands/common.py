@@ -3,19 +3,22 @@
 import functools
 import inspect
 from collections.abc import Callable
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from conf.loading import load_settings
-from jobs.core.options import DEFAULT_WAREHOUSE, RunOptions
-from sidmill.errors import InputError
+from jobs.core.options import DEFAULT_WAREHOUSE, RunOptions, in_utc
+from jobs.core.progress import log
+from sidmill.errors import InputError, NotReadyError
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
 _PANEL = "Common options"
+# EX_TEMPFAIL, of sysexits.h.
+EXIT_NOT_READY = 75
 
 Config = Annotated[
     str | None,
@@ -29,7 +32,9 @@ JsonFlag = Annotated[bool, typer.Option("--json", help="Print the result as JSON
 
 
 def _run_options(
-    warehouse: Annotated[str, typer.Option(metavar="PATH", help="The folder of tables.", rich_help_panel=_PANEL)],
+    warehouse: Annotated[
+        str, typer.Option(metavar="PATH", help="The folder of tables, on a disk or at s3a://.", rich_help_panel=_PANEL)
+    ],
     at: Annotated[
         str | None,
         typer.Option(
@@ -41,28 +46,41 @@ def _run_options(
     ] = None,
     config: Config = None,
     overrides: Overrides = None,
+    retry_later: Annotated[
+        bool,
+        typer.Option(
+            "--retry-later",
+            help=f"For schedulers: exit {EXIT_NOT_READY}, not 2, if an input is not there yet.",
+            rich_help_panel=_PANEL,
+        ),
+    ] = False,
 ) -> RunOptions:
     return RunOptions(warehouse, parse_time(at), load_settings(config, overrides or []))
 
 
-def parse_time(at: str | None) -> datetime | None:
-    """In UTC, which is also the zone of a time that has none."""
+def parse_time(at: str | None, option: str = "--at") -> datetime | None:
     try:
-        time = None if at is None else datetime.fromisoformat(at.upper())
-        return time and time.replace(tzinfo=time.tzinfo or UTC).astimezone(UTC)
+        return None if at is None else in_utc(datetime.fromisoformat(at.upper()))
     except (OverflowError, ValueError):
-        raise InputError(f"--at takes an ISO 8601 time such as 2026-03-01T06:00:00Z, not {at!r}.") from None
+        raise InputError(f"{option} takes an ISO 8601 time such as 2026-03-01T06:00:00Z, not {at!r}.") from None
 
 
 def table_command(command: Callable[..., None], warehouse: str = DEFAULT_WAREHOUSE) -> Callable[..., None]:
-    """Give `command` --warehouse, --at, --config and --set. It gets them as its first argument, a RunOptions."""
+    """Give `command` the common options. It gets them as its first argument, a RunOptions."""
     shared = dict(inspect.signature(_run_options).parameters)
     shared["warehouse"] = shared["warehouse"].replace(default=warehouse)
     own = list(inspect.signature(command).parameters.values())[1:]
 
     @functools.wraps(command)
     def with_options(**arguments: Any) -> None:
-        command(_run_options(**{name: arguments.pop(name) for name in shared}), **arguments)
+        common = {name: arguments.pop(name) for name in shared}
+        try:
+            command(_run_options(**common), **arguments)
+        except NotReadyError as error:
+            if not common["retry_later"]:
+                raise
+            log.warning("Not ready: %s", error)
+            raise typer.Exit(EXIT_NOT_READY) from None
 
     parameters = [*own, *shared.values()]
     with_options.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]

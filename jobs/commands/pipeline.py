@@ -6,8 +6,8 @@ from typing import Annotated, Any
 
 import typer
 
-from jobs.commands.common import spark_for, table_command
-from jobs.commands.summary import print_next_steps, print_summary
+from jobs.commands.common import parse_time, spark_for, table_command
+from jobs.commands.summary import print_next_steps, print_report, print_summary
 from jobs.core.options import RunOptions
 
 app = typer.Typer()
@@ -27,11 +27,22 @@ def demo_command(
     """Run the whole suite on a simulated marketplace."""
     from jobs.core.session import TINY_DATA, start_spark
     from jobs.demo import demo
+    from jobs.report import report
 
-    outcomes = demo(start_spark(TINY_DATA | options.settings.spark), options, products=products, seed=seed)
+    spark = start_spark(TINY_DATA | options.settings.spark)
+    outcomes = demo(spark, options, products=products, seed=seed)
+    written = report(spark, options)
     print("On simulated data:")
     print_summary(outcomes)
     print_next_steps(options, outcomes)
+    print_report(written)
+
+
+def _dry_run(options: RunOptions, **files: Any) -> None:
+    from jobs.ingest import ingest
+
+    print_summary(ingest(spark_for(options), options, **files, dry_run=True))
+    print("Nothing was written.")
 
 
 def _with_file_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -40,7 +51,7 @@ def _with_file_options(command: Callable[..., None]) -> Callable[..., None]:
     def with_files(
         options: RunOptions,
         catalog: Annotated[
-            str | None, _file_option("A full snapshot of the source's offers: a file, folder or glob.")
+            str | None, _file_option("A full snapshot of the source's offers: a file, folder, glob or table:NAME.")
         ] = None,
         changes: Annotated[str | None, _file_option("Changed offers only, with an optional `deleted` column.")] = None,
         queries: Annotated[str | None, _file_option("Rows of query, item_id and, optionally, relevance.")] = None,
@@ -50,6 +61,10 @@ def _with_file_options(command: Callable[..., None]) -> Callable[..., None]:
         event_type: Annotated[
             str | None, typer.Option(metavar="TYPE", help="For a log with no such column: click or order, say.")
         ] = None,
+        since: Annotated[
+            str | None, typer.Option(metavar="TIME", help="Read only the log's events from this time on.")
+        ] = None,
+        until: Annotated[str | None, typer.Option(metavar="TIME", help="Read only those before this time.")] = None,
         source: Annotated[
             str, typer.Option(metavar="NAME", help="Keeps this shop's ids and deletions apart.")
         ] = "default",
@@ -59,8 +74,11 @@ def _with_file_options(command: Callable[..., None]) -> Callable[..., None]:
                 "--allow-deletions", help="Accept a snapshot that deletes an unusual share of the items or ads."
             ),
         ] = False,
+        dry_run: Annotated[
+            bool, typer.Option("--dry-run", help="Show the mapping, a few rows and the rejections. Write nothing.")
+        ] = False,
     ) -> None:
-        command(
+        (_dry_run if dry_run else command)(
             options,
             catalog=catalog,
             changes=changes,
@@ -69,6 +87,8 @@ def _with_file_options(command: Callable[..., None]) -> Callable[..., None]:
             events=events,
             users=users,
             event_type=event_type,
+            since=parse_time(since, "--since"),
+            until=parse_time(until, "--until"),
             source=source,
             allow_deletions=allow_deletions,
         )
@@ -81,19 +101,23 @@ def _with_file_options(command: Callable[..., None]) -> Callable[..., None]:
 @table_command
 @_with_file_options
 def run_command(options: RunOptions, **files: Any) -> None:
-    """Ingest the files that are given, then run every job that has its inputs."""
+    """Ingest the files that are given, then run every job that has its inputs, and write the report."""
     from jobs.pipeline import run
+    from jobs.report import last_report, report
 
-    outcomes = run(spark_for(options), options, **files)
+    spark = spark_for(options)
+    outcomes = run(spark, options, **files)
     print_summary(outcomes)
     print_next_steps(options, outcomes)
+    has_news = any(outcome.status == "done" for outcome in outcomes.values())
+    print_report((None if has_news else last_report(spark, options)) or report(spark, options))
 
 
 @app.command("ingest")
 @table_command
 @_with_file_options
 def ingest_command(options: RunOptions, **files: Any) -> None:
-    """Read CSV, TSV, JSON Lines, Parquet or Delta into the warehouse."""
+    """Read CSV, TSV, JSON, XML, Excel, Parquet, Delta or a table into the warehouse."""
     from jobs.ingest import ingest
 
     print_summary(ingest(spark_for(options), options, **files))

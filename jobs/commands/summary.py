@@ -1,14 +1,17 @@
 """What the commands print once their jobs are done."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from jobs.commands.inputs_summary import LABELS, Line, ingest_lines
 from jobs.core.options import RunOptions
+from jobs.core.progress import duration
 
 if TYPE_CHECKING:
     from jobs.core.job import Outcome
+    from jobs.report import WrittenReport
 
-Line = tuple[str, str]
 # A job, its count that says there is something to see, the table to look at, and the model to train.
 _LEADS_TO = (
     ("sids", "items", "item_sids", "retriever"),
@@ -27,6 +30,21 @@ def print_metrics(metrics: Mapping[str, Any]) -> None:
     _print_lines(_diagnostics(metrics, False))
 
 
+def print_report(written: "WrittenReport") -> None:
+    _print_lines(iter([("Verdict", written.verdict), ("Report", written.page)]))
+
+
+def print_status(status: Mapping[str, Any]) -> None:
+    print(f"{'Table':<26}{'Rows':>14}  {'Age':<9}Last gate")
+    for row in status["tables"]:
+        gate = " ".join([row["gate"] or "", ", ".join(row["failed_checks"])])
+        print(f"{row['table']:<26}{row['rows']:>14,}  {duration(row['age_seconds']):<9}{gate}".rstrip())
+    print(f"\n{'Job':<34}State")
+    for row in status["jobs"]:
+        reason = f": {row['reason'].splitlines()[0][:200]}" if row["reason"] else ""
+        print(f"{row['job'] + ' ' + row['scope']:<33} {row['state']}{reason}")
+
+
 def print_next_steps(options: RunOptions, outcomes: Mapping[str, "Outcome"]) -> None:
     commands = []
     if any(outcome.counts.get("rows_rejected") for outcome in outcomes.values()):
@@ -38,22 +56,13 @@ def print_next_steps(options: RunOptions, outcomes: Mapping[str, "Outcome"]) -> 
                 options.command(f"export {kind} --to {kind}-data"),
             ]
             commands.append(f"sidmill train {kind} --data {kind}-data --out {kind}-model")
-    print("\nNext:", *(f"  {command}" for command in commands), sep="\n")
+    if commands:
+        print("\nNext:", *(f"  {command}" for command in commands), sep="\n", end="\n\n")
 
 
 def _print_lines(lines: Iterator[Line]) -> None:
     for label, text in lines:
         print(f"{label:<12}{text}")
-
-
-def _ingest(label: str, counts: Mapping[str, Any], is_unchanged: bool) -> Iterator[Line]:
-    reasons = ", ".join(f"{reason} {count:,}" for reason, count in counts["reasons"].items())
-    tally = "{rows_read:,} rows read: {rows_kept:,} kept, {repeats:,} repeats, {rows_rejected:,} rejected".format(
-        **counts
-    )
-    yield label, tally + (f" ({reasons})" if reasons else "")
-    deleted = f", {counts['deleted']:,} deleted" if "deleted" in counts else ""
-    yield "", "unchanged" if is_unchanged else f"{counts['added_or_changed']:,} added or changed{deleted}"
 
 
 def _tokenizer(counts: Mapping[str, Any], _: bool) -> Iterator[Line]:
@@ -129,12 +138,18 @@ def _ad_index(counts: Mapping[str, Any], is_unchanged: bool) -> Iterator[Line]:
         yield "", f"listed in unlabelled_ads: {reasons}"
 
 
-_DESCRIBERS = {
-    "items": lambda counts, is_unchanged: _ingest("Catalog", counts, is_unchanged),
-    "query_labels": lambda counts, is_unchanged: _ingest("Queries", counts, is_unchanged),
-    "ads": lambda counts, is_unchanged: _ingest("Ads", counts, is_unchanged),
-    "events": lambda counts, is_unchanged: _ingest("Events", counts, is_unchanged),
-    "users": lambda counts, is_unchanged: _ingest("Users", counts, is_unchanged),
+def _maintain(counts: Mapping[str, Any], _: bool) -> Iterator[Line]:
+    yield "Maintained", "{tables:,} tables vacuumed, {files_compacted:,} small files merged".format(**counts)
+    removed = [f"{rows:,} rows of {table}" for table, rows in counts["rows_removed"].items()]
+    removed += [f"{counts['exports_removed']:,} exports"] if counts["exports_removed"] else []
+    yield "Removed", ", ".join(removed) or "nothing"
+    if counts["retired_tokenizers"]:
+        yield "Retired", ", ".join(counts["retired_tokenizers"])
+
+
+_DESCRIBERS: dict[str, Callable[[Mapping[str, Any], bool], Iterator[Line]]] = {
+    **{table: partial(ingest_lines, label) for table, label in LABELS.items()},
+    "maintain": _maintain,
     "intents": _intents,
     "ad-index": _ad_index,
     "clusters": lambda counts, _: iter([("Clusters", f"{counts['clusters']:,} for {counts['offers']:,} offers")]),

@@ -1,7 +1,7 @@
 """The ways to change a table, and how each is committed to Delta."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from datetime import date, datetime
 from functools import reduce
@@ -10,6 +10,7 @@ from delta.tables import DeltaTable
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 
+from jobs.core.session import session_setting
 from jobs.core.warehouse import Warehouse
 from schemas.table import Table
 
@@ -54,6 +55,7 @@ def commit(warehouse: Warehouse, change: Change, note: str) -> None:
     """One Delta commit that carries `note`. The caller holds the table's lock."""
     table, path = change.table, warehouse.path(change.table.name)
     warehouse.mark_format()
+    warehouse.confirm_lock(table)
     if isinstance(change, Merge) and warehouse.version(table):
         with _commit_note(warehouse.spark, note):
             _merge(DeltaTable.forPath(warehouse.spark, path), change)
@@ -69,6 +71,27 @@ def commit(warehouse: Warehouse, change: Change, note: str) -> None:
     else:
         writer = writer.mode("append")
     writer.save(path)
+
+
+def expire(warehouse: Warehouse, table: Table, rows: Column | DataFrame) -> int:
+    """Delete the rows that meet a condition, or that agree with a row of a frame on its columns. Returns how many.
+
+    No check can fail for a row that is gone, so there is no gate. The caller holds the table's lock.
+    """
+    version = warehouse.version(table)
+    stored = warehouse.read_version(table, version)
+    count = (stored.where(rows) if isinstance(rows, Column) else stored.join(rows, rows.columns, "left_semi")).count()
+    if version and count:
+        warehouse.confirm_lock(table)
+        target = DeltaTable.forPath(warehouse.spark, warehouse.path(table.name))
+        # The table stays as of the time that it was.
+        with _commit_note(warehouse.spark, warehouse.commit_note(table, version) or ""):
+            if isinstance(rows, Column):
+                target.delete(rows)
+            else:
+                same = " AND ".join(f"stored.`{name}` = gone.`{name}`" for name in rows.columns)
+                target.alias("stored").merge(rows.alias("gone"), same).whenMatchedDelete().execute()
+    return count
 
 
 def _merge(stored: DeltaTable, change: Merge) -> None:
@@ -98,16 +121,6 @@ def _sql_literal(value: str | date) -> str:
     return f"CAST(X'{value.encode().hex()}' AS STRING)"
 
 
-@contextmanager
-def _commit_note(spark: SparkSession, note: str) -> Iterator[None]:
-    """MERGE takes its note from the session alone."""
-    key = "spark.databricks.delta.commitInfo.userMetadata"
-    before = spark.conf.get(key, None)
-    spark.conf.set(key, note)
-    try:
-        yield
-    finally:
-        if before is None:
-            spark.conf.unset(key)
-        else:
-            spark.conf.set(key, before)
+def _commit_note(spark: SparkSession, note: str) -> AbstractContextManager[None]:
+    """MERGE and DELETE take their note from the session alone."""
+    return session_setting(spark, "spark.databricks.delta.commitInfo.userMetadata", note)

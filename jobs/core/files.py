@@ -1,19 +1,38 @@
 """Files and folders through Hadoop's file system, so that one set of paths and credentials serves Spark and us."""
 
+import atexit
 import re
+import shutil
+import tempfile
 import uuid
 from collections.abc import Iterator
 from contextlib import closing, suppress
 from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
 from typing import Any
 
 from py4j.protocol import Py4JJavaError
 from pyspark.sql import SparkSession
 
+from jobs.core.java import load_s3a
+
 
 def literal_path(path: str) -> str:
     """`path` as Spark's readers must be given it, since they take every path for a glob."""
     return re.sub(r"([\\*?\[\]{}])", r"\\\1", path)
+
+
+def first_line_of(error: Exception) -> str:
+    return str(getattr(error, "java_exception", error)).strip().splitlines()[0]
+
+
+@cache
+def process_folder() -> Path:
+    """A temporary folder that lasts as long as the driver."""
+    folder = tempfile.mkdtemp(prefix="sidmill-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return Path(folder)
 
 
 @dataclass(frozen=True)
@@ -31,6 +50,7 @@ class FileStatus:
 class Files:
     def __init__(self, spark: SparkSession) -> None:
         jvm: Any = spark.sparkContext._jvm
+        self._context = spark.sparkContext
         self._new_path = jvm.org.apache.hadoop.fs.Path
         self._codecs = jvm.org.apache.hadoop.io.compress.CompressionCodecFactory
         self._file_util = jvm.org.apache.hadoop.fs.FileUtil
@@ -78,10 +98,34 @@ class Files:
     def write(self, path: str, content: bytes) -> None:
         """Write under a hidden name and rename, so that a reader finds all of the file or none."""
         folder, _, name = path.rpartition("/")
-        system, unfinished = self._locate(f"{folder}/.{name}.{uuid.uuid4().hex}")
-        with closing(system.create(unfinished, True)) as stream:
+        if self.is_object(path):
+            self.overwrite(path, content)
+        else:
+            self.overwrite(unfinished := f"{folder}/.{name}.{uuid.uuid4().hex}", content)
+            self.move(unfinished, path)
+
+    def is_object(self, path: str) -> bool:
+        """Whether it is in an object store, where a file appears whole and a folder is renamed file by file."""
+        return self._locate(path)[0].getUri().getScheme() == "s3a"
+
+    def overwrite(self, path: str, content: bytes) -> None:
+        system, location = self._locate(path)
+        with closing(system.create(location, True)) as stream:
             stream.write(content)
-        self.move(unfinished.toString(), path)
+
+    def create(self, path: str, content: bytes) -> bool:
+        """Make an object unless there is one, in one step that the store decides."""
+        system, location = self._locate(path)
+        builder = system.createFile(location).overwrite(True).must("fs.option.create.conditional.overwrite", "true")
+        try:
+            with closing(builder.build()) as stream:
+                stream.write(content)
+        except Py4JJavaError as error:
+            # S3 answers 412 if the object exists, and 409 if another write of it is under way.
+            if re.search(r"RemoteFileChangedException|Status Code: (409|412)", str(error)):
+                return False
+            raise
+        return True
 
     def move(self, source: str, target: str) -> None:
         """Rename a file, in place of any that is there."""
@@ -96,6 +140,19 @@ class Files:
         local_system, source = self._locate(f"file:{local_folder}")
         self._file_util.copy(local_system, source, *self._locate(target), False, self._conf)
 
+    def on_driver(self, folder: str) -> Path:
+        """A folder that never changes, for libraries that read the driver's disk. A remote one is fetched once."""
+        qualified = self.qualified(folder)
+        if qualified.startswith("file:"):
+            return Path(qualified.removeprefix("file:"))
+        copy = process_folder() / uuid.uuid5(uuid.NAMESPACE_URL, qualified).hex
+        if not copy.exists() and self.exists(folder):
+            unfinished = process_folder() / uuid.uuid4().hex
+            self._file_util.copy(*self._locate(folder), *self._locate(f"file:{unfinished}"), False, self._conf)
+            with suppress(OSError):
+                unfinished.rename(copy)
+        return copy
+
     def make_folder(self, path: str) -> bool:
         """Whether it could be made, with its parents."""
         system, location = self._locate(path)
@@ -108,6 +165,8 @@ class Files:
         system.delete(location, True)
 
     def _locate(self, path: str) -> tuple[Any, Any]:
+        if path.startswith("s3a://"):
+            load_s3a(self._context)
         # Hadoop would take the start of feed-10:00.csv for a scheme.
         location = self._new_path(f"./{path}" if re.match(r"[^/]*:(?!/)", path) else path)
         system = location.getFileSystem(self._conf)

@@ -1,6 +1,7 @@
 """Small tables between the driver and Spark. Both ways go through Arrow, which keeps times in UTC."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import cache
 from typing import Any, cast
 
@@ -23,6 +24,14 @@ def spark_schema(table: Table) -> StructType:
 def from_rows(spark: SparkSession, table: Table, rows: Iterable[Mapping[str, Any]] = ()) -> DataFrame:
     schema = spark_schema(table)
     return spark.createDataFrame(pa.Table.from_pylist(list(rows), to_arrow_schema(schema)), schema)
+
+
+@contextmanager
+def cached(rows: DataFrame) -> Iterator[DataFrame]:
+    try:
+        yield rows.persist()
+    finally:
+        rows.unpersist()
 
 
 def to_rows(bounded: DataFrame) -> list[dict[str, Any]]:

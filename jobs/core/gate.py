@@ -58,7 +58,7 @@ def validate(table_name: str, rows: DataFrame, checks: Sequence[Check], *, may_b
 
 def _run_expectations(flags: DataFrame, checks: Sequence[Check], min_rows: int) -> list[tuple[bool, Any]]:
     """Success and the observed value: for the row count, then for each check."""
-    gx, batches = _great_expectations(flags.sparkSession)
+    gx, batches = great_expectations(), _batches(flags.sparkSession)
     expectations = [gx.expectations.ExpectTableRowCountToBeBetween(min_value=min_rows)] + [
         gx.expectations.ExpectColumnMeanToBeBetween(
             column=check.name, max_value=check.tolerance, severity=check.severity
@@ -78,17 +78,22 @@ def _run_expectations(flags: DataFrame, checks: Sequence[Check], min_rows: int) 
     return [outcomes[None], *(outcomes[check.name] for check in checks)]
 
 
-@cache
-def _great_expectations(_session: object) -> tuple[Any, Any]:
-    """The module, which takes seconds to import, and a batch definition. It holds on to the session."""
+def great_expectations() -> Any:
+    """The module, which takes seconds to import."""
     # Newer releases send no analytics. Older ones do by default.
     os.environ["GX_ANALYTICS_ENABLED"] = "false"
     import great_expectations as gx
 
-    context = gx.get_context(mode="ephemeral")
+    return gx
+
+
+@cache
+def _batches(_session: object) -> Any:
+    """A batch definition. It holds on to the session."""
+    context = great_expectations().get_context(mode="ephemeral")
     context.variables.progress_bars = {"globally": False}
     asset = context.data_sources.add_spark("sidmill", persist=False).add_dataframe_asset("rows")
-    return gx, asset.add_batch_definition_whole_dataframe("all")
+    return asset.add_batch_definition_whole_dataframe("all")
 
 
 def _examples(failing: DataFrame) -> list[str]:

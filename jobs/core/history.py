@@ -6,6 +6,7 @@ from contextlib import suppress
 from datetime import datetime
 from typing import Any
 
+from pyspark.sql import Window
 from pyspark.sql import functions as F
 
 from jobs.core.changes import Insert, commit
@@ -34,6 +35,29 @@ def last_good_run(warehouse: Warehouse, job: str, scope: str) -> RunRow | None:
             {(run["job"], run["scope"]): run for run in to_rows(latest.select("run.*"))},
         )
     return _known[warehouse.root][1].get((job, scope))
+
+
+def recent_runs(warehouse: Warehouse, limit: int) -> list[RunRow]:
+    """The last `limit` runs of each job and scope, oldest first."""
+    newest_first = Window.partitionBy("job", "scope").orderBy(F.desc("finished_at"))
+    ranked = warehouse.read(RUNS).withColumn("age", F.row_number().over(newest_first))
+    return to_rows(ranked.where(F.col("age") <= limit).drop("age", "settings").orderBy("finished_at"))
+
+
+def last_checks(warehouse: Warehouse) -> list[dict[str, Any]]:
+    """The rows of `quality_results` from each table's last gate."""
+    finished = warehouse.read(RUNS).select("run_id", "finished_at")
+    results = warehouse.read(QUALITY_RESULTS).join(finished, "run_id")
+    newest = F.max("finished_at").over(Window.partitionBy("table_name"))
+    last = results.withColumn("newest", newest).where("finished_at = newest")
+    # A long job gates each of its chunks.
+    summed = last.groupBy("table_name", "check_name", "severity", "job", "at").agg(
+        F.bool_and("passed").alias("passed"),
+        F.sum("rows_checked").alias("rows_checked"),
+        F.sum("rows_failed").alias("rows_failed"),
+        F.max("examples").alias("examples"),
+    )
+    return to_rows(summed.orderBy("table_name", "check_name"))
 
 
 def committed_at(

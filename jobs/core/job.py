@@ -47,8 +47,8 @@ class Job:
     """Written by other jobs too, and so locked only for the commit."""
     sections: Sequence[str] = ()
     """The sections of the settings that shape the result."""
-    needs_inputs_as_of: bool = False
-    """The result claims to be as of `--at`, so an input from a later time stops the job too."""
+    needs_as_of: Sequence[Table] = ()
+    """Inputs with no history. The result claims to be as of `--at`, so one from a later time stops the job too."""
     records_skips: bool = False
     """A skipped run still moves the job's time forward."""
     only_moves_forward: bool = True
@@ -118,8 +118,7 @@ class Job:
             last["at"] if last else None,
             history.committed_at(run.warehouse, main, run.version(main), scope),
         ]
-        if self.needs_inputs_as_of:
-            times += [history.committed_at(run.warehouse, *pinned) for pinned in run.inputs.items()]
+        times += [history.committed_at(run.warehouse, table, run.inputs[table]) for table in self.needs_as_of]
         return max(filter(None, times), default=None)
 
     def _fingerprint(self, run: Run, settings: Mapping[str, Any]) -> str:

@@ -7,6 +7,11 @@ from conf.settings import Settings
 DEFAULT_WAREHOUSE = "warehouse"
 
 
+def in_utc(time: datetime) -> datetime:
+    """Which is also the zone of a time that has none."""
+    return time.replace(tzinfo=time.tzinfo or UTC).astimezone(UTC)
+
+
 class RunOptions:
     """What every job is told: where, when, and with which settings.
 
@@ -20,7 +25,7 @@ class RunOptions:
         settings: Settings | None = None,
     ) -> None:
         self.warehouse = str(warehouse)
-        self.given_at = at and at.replace(tzinfo=at.tzinfo or UTC).astimezone(UTC)
+        self.given_at = at and in_utc(at)
         self.at = self.given_at or datetime.now(UTC).replace(microsecond=0)
         self.settings = settings or Settings()
 

@@ -6,6 +6,16 @@ import time
 log = logging.getLogger("sidmill")
 
 
+def duration(seconds: float | None) -> str:
+    """In the largest unit of which there are two."""
+    if seconds is None:
+        return ""
+    size, unit = next(
+        pair for pair in ((86_400, "days"), (3_600, "h"), (60, "min"), (0, "s")) if seconds >= 2 * pair[0]
+    )
+    return f"{seconds / (size or 1):,.0f} {unit}"
+
+
 class Progress:
     """Logs how far a long step has come, with its rate and the time left."""
 

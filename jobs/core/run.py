@@ -40,7 +40,7 @@ class Run:
         self.committed: list[Table] = []
         self.note = json.dumps({"scope": scope, "at": options.at.isoformat()})
         # The main table's lock covers this folder, so the next run clears what a killed one left.
-        self.scratch = warehouse.path(f"_scratch/{writes[-1].name}")
+        self.scratch = warehouse.scratch(writes[-1])
         self._writes, self._shares = writes, shares
         self._scratch_names = count()
 

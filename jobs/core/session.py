@@ -3,17 +3,16 @@
 import os
 import sys
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
-from py4j.protocol import Py4JJavaError
 from pyspark import SparkConf, SparkContext
 from pyspark.errors import PySparkRuntimeError
 from pyspark.java_gateway import launch_gateway
 from pyspark.sql import SparkSession
 
-from jobs.core.java import delta_jars, use_java
+from jobs.core.java import delta_jars, load_jars, use_java
 from sidmill.errors import InputError
 
 DELTA_EXTENSION = "io.delta.sql.DeltaSparkSessionExtension"
@@ -56,6 +55,20 @@ def start_spark(properties: Mapping[str, str] | None = None) -> SparkSession:
         conf.setIfMissing(key, value)
     _add_delta(conf, is_local)
     return SparkSession.builder.config(conf=conf).getOrCreate()
+
+
+@contextmanager
+def session_setting(spark: SparkSession, key: str, value: str) -> Iterator[None]:
+    """For the length of the block, since the session may be the caller's."""
+    before = spark.conf.get(key, None)
+    spark.conf.set(key, value)
+    try:
+        yield
+    finally:
+        if before is None:
+            spark.conf.unset(key)
+        else:
+            spark.conf.set(key, before)
 
 
 def _local_cores() -> int:
@@ -104,16 +117,9 @@ def _launch_jvm(wanted: dict[str, str]) -> None:
 def _add_delta(conf: SparkConf, is_local: bool) -> None:
     """Add Delta to the user's extensions, and its JARs if the JVM was started without them."""
     _append(conf, "spark.sql.extensions", [DELTA_EXTENSION])
-    jvm: Any = SparkContext._jvm
-    loader = jvm.Thread.currentThread().getContextClassLoader()
-    try:
-        loader.loadClass(DELTA_EXTENSION)
-    except Py4JJavaError:
-        uris = [jar.as_uri() for jar in delta_jars(conf.get("spark.jars.ivySettings"))]
-        for uri in uris:
-            loader.addURL(jvm.java.net.URL(uri))
-        if not is_local:
-            _append(conf, "spark.jars", uris)
+    uris = load_jars(DELTA_EXTENSION, lambda: delta_jars(conf.get("spark.jars.ivySettings")))
+    if uris and not is_local:
+        _append(conf, "spark.jars", uris)
 
 
 def _append(conf: SparkConf, key: str, values: list[str]) -> None:

@@ -13,14 +13,14 @@ from jobs.registry import Registry
 from jobs.training_tables.tokenizer import is_held_out
 from schemas.clusters import PRODUCT_CLUSTERS
 from schemas.semantic_ids import ITEM_SIDS, SID_DIAGNOSTICS, TOKENIZERS
-from sidmill.errors import InputError
+from sidmill.errors import NotReadyError
 
 JOB = Job(
     name="diagnostics",
     reads=[ITEM_SIDS, TOKENIZERS, PRODUCT_CLUSTERS],
     writes=[SID_DIAGNOSTICS],
     sections=["diagnostics"],
-    needs_inputs_as_of=True,
+    needs_as_of=[ITEM_SIDS, PRODUCT_CLUSTERS],
 )
 
 
@@ -30,14 +30,17 @@ def diagnostics(spark: SparkSession, options: RunOptions) -> Outcome:
 
 
 def _diagnose(run: Run) -> Counts:
-    by_version = {}
+    by_version: dict[str, Counts] = {}
     for version in Registry.read(run.warehouse, run.version(TOKENIZERS)).in_use:
         coded = run.keep(coded_items(run.read(ITEM_SIDS), run.read(PRODUCT_CLUSTERS), version))
         items, clustered = coded.agg(F.count("*"), F.count("cluster_id")).collect()[0]
+        # A candidate that came after the last `sids` is measured after the next.
+        if not items and by_version:
+            continue
         if not items:
-            raise InputError(f"The tokenizer {version} has no live SIDs. Run `{run.options.command('sids')}` first.")
+            raise NotReadyError(f"The tokenizer {version} has no live SIDs. Run `{run.options.command('sids')}` first.")
         if clustered < items:
-            raise InputError(
+            raise NotReadyError(
                 f"{items - clustered:,} items with a SID have no cluster. Run `{run.options.command('clusters')}` and "
                 f"`{run.options.command('sids')}` first."
             )

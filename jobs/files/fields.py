@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 from conf.section import Section
 from sidmill.errors import InputError
-from udfs.text_rows import THE_REST, column_key
+from udfs.files.rows import THE_REST, Wanted, column_key
 
-COLUMNS_SHOWN = 40
+COLUMNS_SHOWN = 60
 
 
 @dataclass(frozen=True)
@@ -43,18 +43,33 @@ class Part:
             raise self._missing(columns, file)
         return THE_REST if self.or_the_rest else None
 
+    def wanted(self, columns: Sequence[str], file: str) -> Wanted:
+        position = self.position_in(columns, file)
+        # A later record may have a field that the first ones lack.
+        return Wanted(position, self.keys if position in (None, THE_REST) else [column_key(columns[position])])
+
     def _missing(self, columns: Sequence[str], file: str) -> InputError:
-        shown = ", ".join(column[:40] for column in columns[:COLUMNS_SHOWN]) + (
-            ", ..." * (len(columns) > COLUMNS_SHOWN)
-        )
         fix = (
             f"Name the right one with --set {shlex.quote(self.setting)}=COLUMN."
             if self.setting
             else "Add or rename one."
         )
         return InputError(
-            f"{file} has no column {' or '.join(self.names[:3])}. Its columns are: {shown}. {fix}{self.hint}"
+            f"{file} has no column {' or '.join(self.names[:3])}. Its columns are: {listed(columns)}. {fix}{self.hint}"
         )
+
+
+def listed(columns: Sequence[str]) -> str:
+    return ", ".join(column[:40] for column in columns[:COLUMNS_SHOWN]) + ", ..." * (len(columns) > COLUMNS_SHOWN)
+
+
+def chosen_columns(parts: Sequence[Part], columns: Sequence[str], file: str) -> dict[str, list[str]]:
+    """The file's columns that go into each field."""
+    chosen: dict[str, list[str]] = {}
+    for part in parts:
+        if (at := part.position_in(columns, file)) is not None:
+            chosen.setdefault(part.field, []).append("all other columns" if at == THE_REST else columns[at].strip())
+    return chosen
 
 
 def named_parts(required: Sequence[str], optional: Sequence[str] = ()) -> list[Part]:

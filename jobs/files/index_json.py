@@ -6,7 +6,8 @@ from contextlib import contextmanager
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from jobs.core.files import Files, literal_path
+from jobs.core.files import literal_path
+from jobs.core.frames import cached
 from jobs.files.locate import locate
 from jobs.files.writer import write_lines
 from sidmill.errors import InputError
@@ -33,14 +34,12 @@ def write_index(sids: DataFrame, path: str) -> None:
 @contextmanager
 def read_index(spark: SparkSession, path: str) -> Iterator[DataFrame]:
     """Its entries as `item_id` and `codes`, in the shape that `read_rows` gives."""
-    whole = spark.read.text([literal_path(source.path) for source in locate(Files(spark), path)], wholetext=True)
+    whole = spark.read.text([literal_path(source.path) for source in locate(spark, path)], wholetext=True)
     entries = whole.select(
         F.explode(F.from_json(F.ltrim("value", F.lit("\ufeff")), "map<string, string>")).alias("item_id", "codes")
     )
-    rows = entries.withColumns({"problem": F.lit(None), "raw_row": F.concat_ws(": ", "item_id", "codes")}).persist()
-    try:
+    rows = entries.withColumns({"problem": F.lit(None), "raw_row": F.concat_ws(": ", "item_id", "codes")})
+    with cached(rows):
         if rows.isEmpty():
             raise InputError(f'{path} is not an index such as {{"0": ["<a_1>", "<b_2>"]}}. Name JSON Lines .jsonl.')
         yield rows
-    finally:
-        rows.unpersist()

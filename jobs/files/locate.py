@@ -1,30 +1,39 @@
 """From a file, a folder or a glob to the things that Spark can read."""
 
+import re
+from contextlib import suppress
 from dataclasses import dataclass
 from enum import Enum
 from pathlib import PurePosixPath
 
 from py4j.protocol import Py4JJavaError
-from pyspark.errors import IllegalArgumentException
+from pyspark.errors import AnalysisException, IllegalArgumentException
+from pyspark.sql import SparkSession
 
-from jobs.core.files import Files, FileStatus
-from sidmill.errors import InputError
-from udfs.text_rows import shown_path
+from jobs.core.files import Files, FileStatus, first_line_of
+from sidmill.errors import InputError, NotReadyError
+from udfs.files.rows import shown_path
 
 
 class Format(Enum):
     DELIMITED = "csv"
-    JSON_LINES = "jsonl"
+    JSON = "json"
+    XML = "xml"
+    WORKBOOK = "xlsx"
     PARQUET = "parquet"
     DELTA = "delta"
+    TABLE = "table"
 
 
 _BY_SUFFIX = {
     **dict.fromkeys([".csv", ".tsv", ".tab", ".txt"], Format.DELIMITED),
-    **dict.fromkeys([".jsonl", ".ndjson", ".json"], Format.JSON_LINES),
+    **dict.fromkeys([".jsonl", ".ndjson", ".json"], Format.JSON),
+    **dict.fromkeys([".xml", ".rss", ".atom"], Format.XML),
+    **dict.fromkeys([".xlsx", ".xlsm"], Format.WORKBOOK),
     **dict.fromkeys([".parquet", ".pq"], Format.PARQUET),
 }
-_READABLE = "CSV, TSV, JSON Lines, Parquet or Delta"
+_READABLE = "CSV, TSV, JSON, XML, Excel (.xlsx), Parquet or Delta"
+TABLE_PREFIX = "table:"
 
 
 @dataclass(frozen=True)
@@ -33,23 +42,38 @@ class Source:
     format: Format
 
 
-def locate(files: Files, path: str) -> list[Source]:
-    """Each text file, Parquet file or folder, and Delta table under `path`. None is passed over in silence."""
+def locate(spark: SparkSession, path: str) -> list[Source]:
+    """Each file, Parquet folder and Delta table under `path`, or the table that it names. None is passed over."""
+    files = Files(spark)
+    if path.startswith(TABLE_PREFIX):
+        if not _is_table(spark, path.removeprefix(TABLE_PREFIX)):
+            raise NotReadyError(f"Spark's catalog has no {path}. Check the name, and the catalog's spark.* settings.")
+        return [Source(path, Format.TABLE)]
     try:
         # A name such as "export [1].csv" is a file first, and a glob only if there is no such file.
         matches = [files.status(path)] if files.exists(path) else files.glob(path)
         sources = [source for match in matches for source in _sources(files, match)]
     except (IllegalArgumentException, Py4JJavaError) as error:
         raise InputError(f"Cannot open {path!r}: {first_line_of(error)}") from None
+    if not matches and re.fullmatch(r"[\w.]+", path) and _suffix(path) not in _BY_SUFFIX and _is_table(spark, path):
+        return [Source(TABLE_PREFIX + path, Format.TABLE)]
     if not matches:
-        raise InputError(f"No file or folder at {path}. Check the path.")
+        raise NotReadyError(f"No file or folder at {path}. Check the path.")
+    if not sources and all(match.is_folder for match in matches):
+        raise NotReadyError(f"{path} is empty. It has no file with a row in it.")
     if not sources:
         raise InputError(f"{path} is empty. Give a file with a header and at least one row.")
     return sources
 
 
-def first_line_of(error: Exception) -> str:
-    return str(getattr(error, "java_exception", error)).strip().splitlines()[0]
+def _is_table(spark: SparkSession, name: str) -> bool:
+    with suppress(AnalysisException):
+        return spark.catalog.tableExists(name)
+    return False
+
+
+def _suffix(name: str) -> str:
+    return PurePosixPath(name.lower().removesuffix(".gz")).suffix
 
 
 def _sources(files: Files, match: FileStatus) -> list[Source]:
@@ -59,15 +83,20 @@ def _sources(files: Files, match: FileStatus) -> list[Source]:
         if match.size:
             raise InputError(f"Spark passes over names that start with . or _. Rename {shown_path(match.path)}.")
         return []
-    sources = [Source(file.path, _format(file)) for file in files.walk(match) if file.size]
+    sources = [Source(file.path, _format(file)) for file in _without_excel_locks(files, match) if file.size]
     if match.is_folder and {source.format for source in sources} == {Format.PARQUET}:
         # As one table, so that folders such as brand=Acme give their column.
         return [Source(match.path, Format.PARQUET)]
     return sources
 
 
+def _without_excel_locks(files: Files, match: FileStatus) -> list[FileStatus]:
+    """Excel keeps a ~$name.xlsx beside a workbook that is open."""
+    return [file for file in files.walk(match) if not file.name.startswith("~$")]
+
+
 def _format(file: FileStatus) -> Format:
-    suffix = PurePosixPath(file.name.lower().removesuffix(".gz")).suffix
+    suffix = _suffix(file.name)
     if suffix not in _BY_SUFFIX:
         raise InputError(
             f"The name of {shown_path(file.path)} is not that of {_READABLE}. Save it as one of those, "

@@ -11,5 +11,6 @@ def escape_formula(text: Column) -> Column:
     return F.regexp_replace(text, f"^(?={_FORMULA})", "'")
 
 
-def unescape_formula(text: Column) -> Column:
-    return F.regexp_replace(text, f"^'(?={_FORMULA})", "")
+def as_typed(text: Column) -> Column:
+    """Without that apostrophe, and without the `="007"` in which exports wrap digits to keep their zeros."""
+    return F.regexp_replace(F.regexp_replace(text, r'^="(\d+)"$', "$1"), f"^'(?={_FORMULA})", "")

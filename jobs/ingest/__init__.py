@@ -1,32 +1,24 @@
 """The `ingest` job: from users' files to `items`, `query_labels`, `ads`, `events` and `users`."""
 
 import re
-from collections.abc import Callable
 from contextlib import ExitStack
+from datetime import datetime
 from functools import partial
 from os import PathLike
 
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import SparkSession
 
-from jobs.core.files import Files
 from jobs.core.job import Counts, Job, Outcome
-from jobs.core.options import RunOptions
-from jobs.core.progress import log
-from jobs.files.fields import Part, mapped_parts
-from jobs.files.reader import read_rows
-from jobs.ingest.ads import USUAL_NAMES as AD_NAMES
-from jobs.ingest.ads import publish_ads
-from jobs.ingest.catalog import publish_catalog
-from jobs.ingest.events import event_parts, event_type_named, publish_events
-from jobs.ingest.prices import with_amounts
-from jobs.ingest.queries import publish_queries
-from jobs.ingest.times import with_times
-from jobs.ingest.users import publish_users, user_parts
-from jobs.ingest.verdicts import DEFAULT_SOURCE, content_digest
-from schemas.inputs import ADS, EVENTS, ITEMS, QUERY_LABELS, REJECTED_ROWS, USERS
-from schemas.table import Table
+from jobs.core.options import RunOptions, in_utc
+from jobs.core.run import Run
+from jobs.core.warehouse import Warehouse
+from jobs.ingest.events import event_type_named
+from jobs.ingest.inputs import Input, Opener
+from jobs.ingest.interval import Interval
+from jobs.ingest.preview import preview
+from jobs.ingest.verdicts import DEFAULT_SOURCE, content_digest, gate_rejections
+from schemas.inputs import EVENTS, REJECTED_ROWS
 from sidmill.errors import InputError
-from udfs.text_rows import shown_path
 
 Location = str | PathLike[str]
 
@@ -42,70 +34,66 @@ def ingest(
     events: Location | None = None,
     users: Location | None = None,
     event_type: str | None = None,
+    since: datetime | None = None,
+    until: datetime | None = None,
     source: str = DEFAULT_SOURCE,
     allow_deletions: bool = False,
+    dry_run: bool = False,
 ) -> dict[str, Outcome]:
-    """The outcome for each table. Every file is read before any is published, so a bad one changes nothing."""
+    """The outcome for each table. Every file is read before any is published, so a bad one changes nothing.
+
+    A dry run writes nothing. Its outcomes are `skipped`, with the counts of `preview`.
+    """
     if all(file is None for file in (catalog, changes, queries, ads, events, users)):
         raise InputError("Nothing to ingest. Give --catalog FILE, or --changes, --queries, --ads, --events or --users.")
-    if event_type is not None and events is None:
-        raise InputError("--event-type describes a log. Give that with --events FILE.")
+    if events is None and (event_type is not None or since or until):
+        raise InputError("--event-type, --since and --until describe a log. Give that with --events FILE.")
     if catalog is not None and changes is not None:
         raise InputError("Give --catalog for a full snapshot or --changes for changed rows, not both.")
     if not re.fullmatch(r"[\w.-]{1,100}", source):
         raise InputError(f"--source takes letters, digits, dots, dashes and underscores, not {source!r}.")
-    settings = options.settings.ingest
-    event_type = event_type and event_type_named(event_type, settings.event_names)
+    since, until = since and in_utc(since), until and in_utc(until)
+    if since and until and since >= until:
+        raise InputError("--since must be before --until.")
+    event_type = event_type and event_type_named(event_type, options.settings.ingest.event_names)
 
-    with ExitStack() as open_files:
-
-        def read(path: Location, parts: list[Part]) -> DataFrame:
-            log.info("ingest: reading %s", shown_path(str(path)))
-            return open_files.enter_context(read_rows(spark, str(path), parts, settings.encoding))
-
-        def publish(
-            table: Table, path: Location, rows: DataFrame, work: Callable[..., Counts], **mode: bool | str | None
-        ) -> Outcome:
-            job = Job(
-                name="ingest",
-                writes=[table],
-                shares=[REJECTED_ROWS],
-                sections=["ingest"],
-                records_skips=True,
-                only_moves_forward=table is not EVENTS,
-            )
-            full_path = shown_path(Files(spark).qualified(str(path)))
-            return job.run(
-                spark,
-                options,
-                partial(work, rows=rows, path=full_path, source=source, **mode),
-                scope=f"{table.name}/{source}",
-                parameters={"input": full_path, "digest": content_digest(rows), **mode},
-            )
-
-        steps = {}
+    with ExitStack() as held:
+        opener, inputs = Opener(spark, options, source, held), []
         if (offers := changes if catalog is None else catalog) is not None:
-            is_snapshot = changes is None
-            required = ["item_id", "title"] if is_snapshot else ["item_id"]
-            parts = mapped_parts(settings.catalog, "ingest.catalog", required, is_partial=not is_snapshot)
-            priced = with_amounts(read(offers, parts), settings.decimal_mark)
-            mode = {"is_snapshot": is_snapshot, "allow_deletions": allow_deletions}
-            steps[ITEMS.name] = partial(publish, ITEMS, offers, priced, publish_catalog, **mode)
+            inputs.append(opener.catalog(str(offers), is_snapshot=changes is None, allow_deletions=allow_deletions))
         if queries is not None:
-            labels = read(queries, mapped_parts(settings.queries, "ingest.queries", ["query", "item_id"]))
-            steps[QUERY_LABELS.name] = partial(publish, QUERY_LABELS, queries, labels, publish_queries)
+            inputs.append(opener.queries(str(queries)))
         if ads is not None:
-            parts = mapped_parts(
-                settings.ads, "ingest.ads", ["ad_id", "title"], usual_names=AD_NAMES, as_pairs=["targeting"]
-            )
-            rows = with_times(
-                with_amounts(read(ads, parts), settings.decimal_mark, "bid"), ["starts_at", "ends_at"], settings
-            )
-            steps[ADS.name] = partial(publish, ADS, ads, rows, publish_ads, allow_deletions=allow_deletions)
+            inputs.append(opener.ads(str(ads), allow_deletions=allow_deletions))
         if users is not None:
-            steps[USERS.name] = partial(publish, USERS, users, read(users, user_parts(settings.users)), publish_users)
+            inputs.append(opener.users(str(users)))
         if events is not None:
-            rows = with_amounts(read(events, event_parts(settings.events, event_type)), settings.decimal_mark, "spend")
-            rows = with_times(rows, ["event_time", "request_time"], settings)
-            steps[EVENTS.name] = partial(publish, EVENTS, events, rows, publish_events, event_type=event_type)
-        return {name: step() for name, step in steps.items()}
+            inputs.append(opener.events(str(events), event_type, Interval(since, until) if since or until else None))
+        if dry_run:
+            warehouse = Warehouse(spark, options.warehouse)
+            return {each.table.name: Outcome("skipped", preview(warehouse, options, each, source)) for each in inputs}
+        return {each.table.name: _run(spark, options, each, source) for each in inputs}
+
+
+def _run(spark: SparkSession, options: RunOptions, given: Input, source: str) -> Outcome:
+    job = Job(
+        name="ingest",
+        writes=[given.table],
+        shares=[REJECTED_ROWS],
+        sections=["ingest"],
+        records_skips=True,
+        only_moves_forward=given.table is not EVENTS,
+    )
+    return job.run(
+        spark,
+        options,
+        partial(_publish, given=given, source=source),
+        scope=f"{given.table.name}/{source}",
+        parameters={"input": given.path, "digest": content_digest(given.rows), **given.mode},
+    )
+
+
+def _publish(run: Run, given: Input, source: str) -> Counts:
+    judged = run.keep(given.judge(given.rows, run.read(given.table)))
+    counts = gate_rejections(run, given.table, judged)
+    return counts | given.publish(run, judged, path=given.path, source=source) | {"columns": given.columns}

@@ -28,7 +28,9 @@ VALUE_COLUMNS = [name for name in ADS.column_names if name not in ("ad_id", "val
 
 def cleaned_ads(rows: DataFrame, *, source: str) -> DataFrame:
     """From rows with their amounts and times: the values of `ads`, `is_deleted`, and the `reason` to reject each."""
-    new = {name: values.one_line(F.col(name)) for name in ("title", "landing_text", "category", "advertiser_id")} | {
+    new = {name: values.one_line(F.col(name)) for name in ("category", "advertiser_id")} | {
+        "title": values.headline(F.col("title")),
+        "landing_text": values.prose(F.col("landing_text")),
         "ad_id": verdicts.in_source(F.col("ad_id"), source),
         "realigned_id": verdicts.in_source(F.col("realigned_id"), source),
         "item_id": verdicts.in_source(values.whole_id(F.col("item_id")), source),
@@ -46,6 +48,7 @@ def cleaned_ads(rows: DataFrame, *, source: str) -> DataFrame:
     reason = verdicts.first_broken(
         {
             "missing_ad_id": new["ad_id"].isNull(),
+            "ad_id_rounded_by_spreadsheet": values.is_rounded(F.col("ad_id")),
             "ad_id_too_long": F.length(new["ad_id"]) > MAX_ID_CHARS,
             "bad_deleted": ~values.is_blank(deleted) & values.flag(deleted).isNull(),
             "missing_title": ~is_deleted & new["title"].isNull(),
@@ -56,12 +59,11 @@ def cleaned_ads(rows: DataFrame, *, source: str) -> DataFrame:
     return rows.withColumns({**new, "is_deleted": is_deleted, "reason": reason, "source": F.lit(source)})
 
 
-def publish_ads(run: Run, rows: DataFrame, *, path: str, source: str, allow_deletions: bool) -> Counts:
-    judged = run.keep(
-        verdicts.with_verdicts(cleaned_ads(rows, source=source), ["ad_id"], [*VALUE_COLUMNS, "is_deleted"])
-    )
-    counts = verdicts.gate_rejections(run, ADS, judged)
+def judged_ads(rows: DataFrame, _stored: DataFrame, *, source: str) -> DataFrame:
+    return verdicts.with_verdicts(cleaned_ads(rows, source=source), ["ad_id"], [*VALUE_COLUMNS, "is_deleted"])
 
+
+def publish_ads(run: Run, judged: DataFrame, *, path: str, source: str, allow_deletions: bool) -> Counts:
     at = F.lit(run.at)
     current = run.read(ADS).where(F.col("valid_to").isNull() & (F.col("source") == source))
     fates = run.keep(verdicts.with_survival(current, judged, "ad_id", is_snapshot=True))
@@ -90,4 +92,4 @@ def publish_ads(run: Run, rows: DataFrame, *, path: str, source: str, allow_dele
             deleted.where(F.col("valid_from") == at),
         ),
     )
-    return counts | {"added_or_changed": new.count(), "deleted": deleted.count()}
+    return {"added_or_changed": new.count(), "deleted": deleted.count()}

@@ -22,16 +22,21 @@ def cleaned_items(rows: DataFrame, stored: DataFrame, *, source: str, is_snapsho
     """
     identified = rows.withColumns(
         {name: verdicts.in_source(F.col(name), source) for name in ("item_id", "realigned_id")}
+        | {"has_rounded_id": values.is_rounded(F.col("item_id"))}
     )
     remembered = ["source"] if is_snapshot else ["source", *VALUE_COLUMNS]
     joined = identified.join(stored.select("item_id", F.struct(*remembered).alias("stored")), "item_id", "left")
 
     price, available, deleted = F.col("price"), F.col("available"), F.col("deleted")
     new: dict[str, Column] = {name: values.one_line(F.col(name)) for name in VALUE_COLUMNS} | {
+        **{name: values.headline(F.col(name)) for name in ("title", "brand", "category")},
+        "description": values.prose(F.col("description")),
         "price": F.col("amount"),
         "currency": F.coalesce(F.upper(values.one_line(F.col("currency"))), values.currency_in(price)),
         # An apostrophe is how a spreadsheet is told to keep leading zeros.
-        "gtin": values.one_line(F.regexp_replace("gtin", "^'", "")),
+        "gtin": F.when(~values.is_rounded(F.col("gtin")), values.one_line(F.regexp_replace("gtin", "^'", ""))),
+        "mpn": F.when(~values.is_rounded(F.col("mpn")), values.one_line(F.col("mpn"))),
+        "group_id": F.when(~values.is_rounded(F.col("group_id")), values.one_line(F.col("group_id"))),
         "available": F.coalesce(values.flag(available), F.lit(True)),
     }
     if not is_snapshot:
@@ -44,6 +49,7 @@ def cleaned_items(rows: DataFrame, stored: DataFrame, *, source: str, is_snapsho
     reason = verdicts.first_broken(
         {
             "missing_item_id": F.col("item_id").isNull(),
+            "item_id_rounded_by_spreadsheet": F.col("has_rounded_id"),
             "item_id_too_long": F.length("item_id") > MAX_ID_CHARS,
             "item_id_of_another_source": F.col("stored.source") != source,
             "bad_deleted": ~values.is_blank(deleted) & values.flag(deleted).isNull(),
@@ -58,15 +64,15 @@ def cleaned_items(rows: DataFrame, stored: DataFrame, *, source: str, is_snapsho
     )
 
 
-def publish_catalog(
-    run: Run, rows: DataFrame, *, path: str, source: str, is_snapshot: bool, allow_deletions: bool
-) -> Counts:
-    stored = run.read(ITEMS)
+def judged_items(rows: DataFrame, stored: DataFrame, *, source: str, is_snapshot: bool) -> DataFrame:
     cleaned = cleaned_items(rows, stored, source=source, is_snapshot=is_snapshot)
-    judged = run.keep(verdicts.with_verdicts(cleaned, ITEMS.key, [*VALUE_COLUMNS, "is_deleted"]))
-    counts = verdicts.gate_rejections(run, ITEMS, judged)
+    return verdicts.with_verdicts(cleaned, ITEMS.key, [*VALUE_COLUMNS, "is_deleted"])
 
-    deleted_ids = None
+
+def publish_catalog(
+    run: Run, judged: DataFrame, *, path: str, source: str, is_snapshot: bool, allow_deletions: bool
+) -> Counts:
+    stored, deleted_ids = run.read(ITEMS), None
     if run.version(ITEMS):
         own = stored.where(F.col("source") == source).select("item_id", "title")
         fates = run.keep(verdicts.with_survival(own, judged, "item_id", is_snapshot=is_snapshot))
@@ -88,7 +94,7 @@ def publish_catalog(
         verdicts.rejections(run, ITEMS, judged, source=source, path=path, is_snapshot=is_snapshot),
         Merge(ITEMS, verdicts.changed_rows(live, stored, ITEMS), deleted_ids),
     )
-    return counts | {
+    return {
         "added_or_changed": changed,
         "deleted": 0 if deleted_ids is None else deleted_ids.count(),
     }

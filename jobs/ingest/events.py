@@ -30,8 +30,6 @@ USUAL_NAMES = {
     "quantity": "qty",
 }
 VALUE_COLUMNS = [name for name in EVENTS.column_names if name not in ("event_id", "day")]
-# Returns are part of any sound log, so they do not count towards refusing it.
-NO_ORDER = "quantity_is_not_positive"
 
 
 def event_parts(mapping: EventColumns, event_type: str | None) -> list[Part]:
@@ -80,7 +78,7 @@ def cleaned_events(rows: DataFrame, *, source: str, names: EventNames, event_typ
             "unknown_event_type": new["event_type"].isNull(),
             "missing_item_id_and_ad_id": new["item_id"].isNull() & new["ad_id"].isNull(),
             "query_too_long": F.length(new["query"]) > MAX_QUERY_CHARS,
-            NO_ORDER: new["event_type"].isin("cart", "order") & (quantity <= 0),
+            verdicts.NO_ORDER: new["event_type"].isin("cart", "order") & (quantity <= 0),
         }
     )
     return with_event_ids(rows.withColumns({**new, "reason": reason}), source)
@@ -96,21 +94,24 @@ def with_event_ids(events: DataFrame, source: str) -> DataFrame:
     )
 
 
-def publish_events(run: Run, rows: DataFrame, *, path: str, source: str, event_type: str | None) -> Counts:
-    cleaned = cleaned_events(rows, source=source, names=run.settings.ingest.event_names, event_type=event_type)
+def judged_events(
+    rows: DataFrame, stored: DataFrame, *, source: str, names: EventNames, event_type: str | None
+) -> DataFrame:
+    cleaned = cleaned_events(rows, source=source, names=names, event_type=event_type)
     # A rejected row without an id would otherwise share one task with all the others.
     spread = cleaned.withColumn("key", F.coalesce("event_id", F.concat(F.lit("\0"), "raw_row")))
-    stored = run.read(EVENTS).select(F.col("event_id").alias("key"), verdicts.row_hash(VALUE_COLUMNS).alias("stored"))
+    known = stored.select(F.col("event_id").alias("key"), verdicts.row_hash(VALUE_COLUMNS).alias("stored"))
     conflicts = F.when(F.col("stored") != verdicts.row_hash(VALUE_COLUMNS), "conflicting_id")
-    compared = spread.join(stored, "key", "left").withColumn("reason", F.coalesce("reason", conflicts))
-    judged = run.keep(verdicts.with_verdicts(compared, ["key"], VALUE_COLUMNS))
-    counts = verdicts.gate_rejections(run, EVENTS, judged, expected=[NO_ORDER])
+    compared = spread.join(known, "key", "left").withColumn("reason", F.coalesce("reason", conflicts))
+    return verdicts.with_verdicts(compared, ["key"], VALUE_COLUMNS)
 
+
+def publish_events(run: Run, judged: DataFrame, *, path: str, source: str) -> Counts:
     new = judged.where((F.col("verdict") == "kept") & F.isnull("stored")).repartitionByRange("day", "event_id")
     _, added = run.publish(
         verdicts.rejections(run, EVENTS, judged, source=source, path=path, is_snapshot=False), Insert(EVENTS, new)
     )
-    return counts | {"added_or_changed": added}
+    return {"added_or_changed": added}
 
 
 def _types_by_word(names: EventNames) -> dict[str, str]:

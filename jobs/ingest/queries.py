@@ -3,12 +3,15 @@
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from jobs.core.job import Counts
-from jobs.core.run import Run
 from jobs.ingest import values, verdicts
 from schemas.inputs import QUERY_LABELS
 
 MAX_QUERY_CHARS = 5_000
+USUAL_NAMES = {
+    "query": "search_term|search_query|query_text|keyword",
+    "item_id": "product_id|product_uid|sku",
+    "relevance": "rating|grade",
+}
 
 
 def cleaned_labels(rows: DataFrame, *, source: str) -> DataFrame:
@@ -36,5 +39,5 @@ def cleaned_labels(rows: DataFrame, *, source: str) -> DataFrame:
     )
 
 
-def publish_queries(run: Run, rows: DataFrame, *, path: str, source: str) -> Counts:
-    return verdicts.publish_additions(run, QUERY_LABELS, cleaned_labels(rows, source=source), path=path, source=source)
+def judged_labels(rows: DataFrame, _stored: DataFrame, *, source: str) -> DataFrame:
+    return verdicts.judged_additions(QUERY_LABELS, cleaned_labels(rows, source=source))

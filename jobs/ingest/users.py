@@ -6,8 +6,6 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from conf.ingest import UserColumns
-from jobs.core.job import Counts
-from jobs.core.run import Run
 from jobs.files.fields import Part, mapped_parts
 from jobs.ingest import values, verdicts
 from schemas.inputs import USERS
@@ -36,5 +34,5 @@ def cleaned_users(rows: DataFrame, *, source: str) -> DataFrame:
     return rows.withColumns({"user_id": user_id, "attributes": attributes, "is_deleted": is_deleted, "reason": reason})
 
 
-def publish_users(run: Run, rows: DataFrame, *, path: str, source: str) -> Counts:
-    return verdicts.publish_additions(run, USERS, cleaned_users(rows, source=source), path=path, source=source)
+def judged_users(rows: DataFrame, _stored: DataFrame, *, source: str) -> DataFrame:
+    return verdicts.judged_additions(USERS, cleaned_users(rows, source=source))

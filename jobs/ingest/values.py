@@ -3,10 +3,17 @@
 from pyspark.sql import Column
 from pyspark.sql import functions as F
 
+from udfs.columns import over_distinct
+from udfs.ingest import ENTITY, plain_text, without_entities
+
 _NO_VALUE = ["", "-", "--", "n/a", "#n/a", "na", "nan", "none", "null", r"\n"]
 _YES = ["true", "t", "yes", "y", "x", "instock", "available", "preorder", "backorder", "limitedavailability"]
 _NO = ["false", "f", "no", "n", "outofstock", "soldout", "unavailable", "discontinued"]
 
+# A known tag, or an entity. "Size <M>" and "a < b" are plain text.
+_HTML = (
+    rf"(?i)</[a-z][a-z0-9]*>|<!--|<(?:a|b|br|div|hr|img|li|meta|p|span|strong|ul)(?:\s[^<>]*=[^<>]*)?\s*/?>|{ENTITY}"
+)
 _CURRENCY = r"(?:[A-Za-z]{0,2}\p{Sc}|[A-Za-z]{3}|(?iu:zł|kr|kč|ft|fr|rs|rp|rm|руб|р|грн|лв|元|円|원)\.?)"
 _PRICE = rf"^{_CURRENCY}{{0,2}}([\d.,]*\d[.,]?(?:[Ee][+-]?\d+)?)-?{_CURRENCY}{{0,2}}$"
 # India groups by two above the thousands.
@@ -22,6 +29,21 @@ def is_blank(text: Column) -> Column:
 def one_line(text: Column) -> Column:
     """With runs of white space as one space, and null if blank."""
     return F.nullif(F.trim(F.regexp_replace(text, r"[\s\p{Z}\p{Cc}]+", " ")), F.lit(""))
+
+
+def prose(text: Column) -> Column:
+    """`one_line`, without any HTML. Only cells that have some go to Python."""
+    return one_line(F.coalesce(over_distinct(plain_text, "string")(F.when(text.rlike(_HTML), text)), text))
+
+
+def headline(text: Column) -> Column:
+    """`one_line`, with `&amp;` as `&`. Angle brackets stay, since in a title they are more often text."""
+    return one_line(F.coalesce(over_distinct(without_entities, "string")(F.when(text.rlike(ENTITY), text)), text))
+
+
+def is_rounded(text: Column) -> Column:
+    """A long number that a spreadsheet has turned into 8.05E+12. Its digits are lost."""
+    return F.coalesce(text.rlike(r"^\d([.,]\d+)?[Ee]\+\d\d$"), F.lit(False))
 
 
 def flag(text: Column) -> Column:

@@ -13,6 +13,8 @@ from schemas.inputs import REJECTED_ROWS
 from schemas.table import Check, Table
 
 DEFAULT_SOURCE = "default"
+# Returns are part of any sound log, and image rows of any Shopify export. They do not count towards refusing it.
+EXPECTED = NO_ORDER, IMAGE_ROW = ("quantity_is_not_positive", "image_row")
 
 
 def first_broken(rules: Mapping[str, Column]) -> Column:
@@ -53,29 +55,39 @@ def with_verdicts(rows: DataFrame, key: Sequence[str], values: Sequence[str]) ->
     return judged.withColumns({"verdict": verdict, "raw_row": raw_row}).drop("content", "differs", "occurrence")
 
 
-def gate_rejections(run: Run, table: Table, judged: DataFrame, expected: Sequence[str] = ()) -> Counts:
-    """The counts of the verdicts, unless too many rows were rejected for other reasons than the `expected`."""
-    tally = judged.groupBy("verdict", "reason").count().orderBy(F.desc("count"), "reason").collect()
+def counted(judged: DataFrame) -> Counts:
+    tally = judged.groupBy("verdict", "reason").count().collect()
     verdicts = {row.verdict: row["count"] for row in tally}
     reasons = {row.reason: row["count"] for row in tally if row.reason}
+    return {
+        "rows_read": sum(row["count"] for row in tally),
+        "rows_kept": verdicts.get("kept", 0),
+        "repeats": verdicts.get("repeat", 0),
+        "rows_rejected": sum(reasons.values()),
+        "reasons": dict(sorted(reasons.items(), key=lambda pair: (-pair[1], pair[0]))),
+    }
+
+
+def unexpected_rejections(counts: Counts) -> int:
+    return sum(count for reason, count in counts["reasons"].items() if reason not in EXPECTED)
+
+
+def gate_rejections(run: Run, table: Table, judged: DataFrame) -> Counts:
+    """The counts of the verdicts, unless too many rows were rejected."""
+    counts = counted(judged)
+    reasons = counts["reasons"]
     advice = (
         f"Reasons: {', '.join(f'{reason} {count:,}' for reason, count in reasons.items())}. Mend the file or its "
         "column mapping, or raise ingest.max_rejected_share."
     )
-    is_accepted = " OR ".join(["reason IS NULL", *(f"reason = '{reason}'" for reason in expected)])
+    is_accepted = " OR ".join(["reason IS NULL", *(f"reason = '{reason}'" for reason in EXPECTED)])
     accepted = Check("row_is_accepted", is_accepted, run.settings.ingest.max_rejected_share, advice=advice)
     run.check(
         table,
         judged.select("reason", F.substring_index("file", "/", -1).alias("file"), "line", "raw_row"),
         accepted,
     )
-    return {
-        "rows_read": sum(row["count"] for row in tally),
-        "rows_kept": verdicts.get("kept", 0),
-        "repeats": verdicts.get("repeat", 0),
-        "rows_rejected": sum(reasons.values()),
-        "reasons": reasons,
-    }
+    return counts
 
 
 def rejections(run: Run, table: Table, judged: DataFrame, *, source: str, path: str, is_snapshot: bool) -> Replace:
@@ -105,16 +117,18 @@ def with_survival(stored: DataFrame, judged: DataFrame, id_column: str, *, is_sn
     return stored.join(fates, id_column, "left").fillna({"stays": not is_snapshot})
 
 
-def publish_additions(run: Run, table: Table, cleaned: DataFrame, *, path: str, source: str) -> Counts:
-    """For a table that adds up from file to file, where only a row that `is_deleted` removes one."""
-    values = [name for name in table.column_names if name not in table.key]
-    judged = run.keep(with_verdicts(cleaned, table.key, [*values, "is_deleted"]))
-    counts = gate_rejections(run, table, judged)
+def judged_additions(table: Table, cleaned: DataFrame) -> DataFrame:
+    return with_verdicts(
+        cleaned, table.key, [*(name for name in table.column_names if name not in table.key), "is_deleted"]
+    )
 
+
+def publish_additions(table: Table, run: Run, judged: DataFrame, *, path: str, source: str) -> Counts:
+    """For a table that adds up from file to file, where only a row that `is_deleted` removes one."""
     kept, stored = judged.where(F.col("verdict") == "kept"), run.read(table)
     deleted_keys = kept.where(F.col("is_deleted")).join(stored, list(table.key), "left_semi")
     _, changed = run.publish(
         rejections(run, table, judged, source=source, path=path, is_snapshot=False),
         Merge(table, changed_rows(kept.where(~F.col("is_deleted")), stored, table), deleted_keys),
     )
-    return counts | {"added_or_changed": changed}
+    return {"added_or_changed": changed}

@@ -15,7 +15,7 @@ from jobs.core.options import RunOptions
 from jobs.core.progress import log
 from jobs.core.run import Run
 from jobs.core.warehouse import Warehouse
-from jobs.embed import chosen_encoder
+from jobs.embed import chosen_encoder, embed
 from jobs.registry import Registry, folder_of
 from jobs.tokenizer.sample import train_on_sample
 from schemas.clusters import PRODUCT_CLUSTERS
@@ -47,7 +47,7 @@ def tokenizer(
     if retrain and from_folder is not None:
         raise InputError("Give --retrain to train a tokenizer here, or --from for a trained one, not both.")
     registry = Registry.read(Warehouse(spark, options.warehouse))
-    brought = None if from_folder is None else Tokenizer.load(Path(from_folder).resolve())
+    brought = None if from_folder is None else Tokenizer.load(registry.warehouse.files.on_driver(str(from_folder)))
     known = [*registry.versions, *([brought.version] if brought else []), NEWEST]
     if promote not in (None, *known):
         raise InputError(f"There is no tokenizer {promote}. --promote takes one of: {', '.join(known)}.")
@@ -63,7 +63,12 @@ def tokenizer(
             return Outcome("skipped", _in_use(registry))
     work = partial(_update, trains=trains, retrain=retrain, brought=brought, promote=promote)
     parameters = {"from": brought and brought.version, "promote": promote, "trains": trains}
-    return (TRAIN if trains else REGISTER).run(spark, options, work, parameters=parameters)
+    outcome = (TRAIN if trains else REGISTER).run(spark, options, work, parameters=parameters)
+    registry = Registry.read(registry.warehouse)
+    # With a GPU, training also changes the encoder, and `sids` comes next.
+    if trains and registry.load(registry.in_use[-1]).encoder.folder:
+        embed(spark, options)
+    return outcome
 
 
 def _update(run: Run, trains: bool, retrain: bool, brought: Tokenizer | None, promote: str | None) -> Counts:
@@ -73,6 +78,11 @@ def _update(run: Run, trains: bool, retrain: bool, brought: Tokenizer | None, pr
     promotions: dict[str, bool] = {}
     with tempfile.TemporaryDirectory() as scratch:
         new = train_on_sample(run, chosen_encoder(run.settings.embed, registry), Path(scratch)) if trains else brought
+        if retired := registry.retired() & {promote, new and new.version}:
+            raise InputError(
+                f"`maintain` has retired the tokenizer {min(retired)} and removed its SIDs, so it cannot come back. "
+                "Train a new one, with another tokenizer.seed if nothing else has changed."
+            )
         if new:
             registry.save(new)
             promotions[new.version] = not registry.rows

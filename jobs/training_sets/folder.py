@@ -1,4 +1,4 @@
-"""Writes an export's folder, which appears whole or not at all."""
+"""Writes an export's folder, which has its manifest only while it is whole."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -13,10 +13,12 @@ from jobs.core.options import RunOptions
 from jobs.core.warehouse import Warehouse
 from jobs.files.writer import folder_beside
 from schemas.table import Table
-from sidmill.errors import InputError
+from sidmill.errors import InputError, NotReadyError
 from sidmill.training.folders import MANIFEST, SPLITS
 
 ROWS_PER_FILE = 200_000
+# Marks a folder as ours while it has no manifest.
+REPLACING = "_replacing"
 
 
 class NewFolder:
@@ -47,6 +49,9 @@ class NewFolder:
     def write(self, name: str, content: bytes) -> None:
         self._files.write(f"{self._path}/{name}", content)
 
+    def upload(self, name: str, local_folder: str) -> None:
+        self._files.upload(local_folder, f"{self._path}/{name}")
+
 
 @contextmanager
 def new_folder(files: Files, path: str, kind: str, names: Sequence[str] = ()) -> Iterator[NewFolder]:
@@ -54,12 +59,18 @@ def new_folder(files: Files, path: str, kind: str, names: Sequence[str] = ()) ->
     target = files.qualified(path)
     if files.exists(target) and (entries := {entry.name for entry in files.children(target)}):
         is_ours = MANIFEST in entries and f'"kind": "{kind}"'.encode() in files.read(f"{target}/{MANIFEST}")
-        if not is_ours or entries - {*SPLITS, MANIFEST, *names}:
+        if not (is_ours or REPLACING in entries) or entries - {*SPLITS, MANIFEST, REPLACING, *names}:
             raise InputError(f"{path} holds something besides an earlier export of this kind. Give --to a new folder.")
     with folder_beside(files, path) as unfinished:
         yield NewFolder(files, unfinished)
-        files.delete(target)
-        files.move(unfinished, target)
+        # Neither a delete nor, on object storage, a rename is one step. The manifest goes first and comes last.
+        files.overwrite(f"{target}/{REPLACING}", b"")
+        for old in sorted(files.children(target), key=lambda entry: entry.name != MANIFEST):
+            if old.name != REPLACING:
+                files.delete(old.path)
+        for new in sorted(files.children(unfinished), key=lambda entry: entry.name == MANIFEST):
+            files.move(new.path, f"{target}/{new.name}")
+        files.delete(f"{target}/{REPLACING}")
 
 
 def tables_of_last_run(
@@ -71,5 +82,5 @@ def tables_of_last_run(
         tables = {table: warehouse.read(table) for table in job.writes}
         run = last_good_run(warehouse, job.name, scope)
     if run is None:
-        raise InputError(f"The training tables were not finished. Run `{options.command(job.name)}` first.")
+        raise NotReadyError(f"The training tables were not finished. Run `{options.command(job.name)}` first.")
     return tables, run

@@ -22,7 +22,7 @@ from schemas.clusters import PRODUCT_CLUSTERS
 from schemas.inputs import ADS, EVENTS, ITEMS, USERS
 from schemas.onepiece import ONEPIECE_DAYS, TRAIN_ONEPIECE_RANKING, TRAIN_ONEPIECE_RETRIEVAL
 from schemas.semantic_ids import ITEM_SIDS
-from sidmill.errors import InputError
+from sidmill.errors import NotReadyError
 from sidmill.training.folders import MANIFEST, ONEPIECE_DATA, SPLITS, manifest_bytes
 
 MODES = {"retrieval": TRAIN_ONEPIECE_RETRIEVAL, "ranking": TRAIN_ONEPIECE_RANKING}
@@ -36,7 +36,7 @@ def export_onepiece_set(spark: SparkSession, options: RunOptions, to: str | Path
     built = [row for row in to_rows(tables[ONEPIECE_DAYS].orderBy("day")) if row["contents"]]
     trained = [row["day"] for row in built if row["split"] == "train"][-options.settings.context.export_days :]
     if not trained:
-        raise InputError(
+        raise NotReadyError(
             f"No day of the log is final yet: that takes {settings.attribution_days} day(s) after its end. "
             f"Run `{options.command('training-tables')}` again then."
         )

@@ -13,16 +13,17 @@ from jobs.core.warehouse import Warehouse
 from jobs.embed import chosen_encoder, require_vectors
 from jobs.registry import Registry
 from jobs.sids import live_sids
-from jobs.training_sets.folder import new_folder
+from jobs.training_sets.folder import NewFolder, new_folder
 from jobs.training_tables.semantic_ids import JOB as TRAINING_TABLES
 from jobs.training_tables.tokenizer import clustered_items, query_vectors, with_vectors
 from schemas.clusters import PRODUCT_CLUSTERS
-from schemas.inputs import EVENTS, ITEMS
+from schemas.inputs import ITEMS
 from schemas.semantic_ids import ITEM_EMBEDDINGS, ITEM_SIDS
 from schemas.table import Table
 from schemas.training import TRAIN_PRODUCT2CODE, TRAIN_QUERY2CODE, TRAIN_TOKENIZER
 from sidmill.encoder import EncoderSpec
-from sidmill.errors import InputError
+from sidmill.errors import NotReadyError
+from sidmill.tokenizers import ENCODER
 from sidmill.training.folders import MANIFEST, RETRIEVER_DATA, SPLITS, TOKENIZER_DATA, manifest_bytes
 
 EXAMPLE_COLUMNS = ["prompt", "completion", "item_id", "query", "segment", "weight"]
@@ -33,12 +34,14 @@ def export_tokenizer_set(spark: SparkSession, options: RunOptions, to: str | Pat
     built = _Built.open(spark, options, TRAIN_TOKENIZER)
     encoder = chosen_encoder(options.settings.embed, Registry.read(built.warehouse))
     rows = built.read(TRAIN_TOKENIZER)
-    with new_folder(built.warehouse.files, str(to), TOKENIZER_DATA, ["items", "queries"]) as folder:
+    with new_folder(built.warehouse.files, str(to), TOKENIZER_DATA, ["items", "queries", ENCODER]) as folder:
         folder.add_splits("rows", rows, ["query", "item_id"])
         folder.add("items", "items", built.items_with_vectors(encoder), ["item_id"])
         queries = query_vectors(rows.where(F.col("split") == "train"), encoder, options.settings.embed)
         folder.add("queries", "queries", queries, None)
-        folder.write(MANIFEST, manifest_bytes(TOKENIZER_DATA, encoder=asdict(encoder), built_from=built.versions))
+        folder.write(
+            MANIFEST, manifest_bytes(TOKENIZER_DATA, encoder=_described(encoder, folder), built_from=built.versions)
+        )
     return folder.rows
 
 
@@ -53,7 +56,7 @@ def export_retriever_set(spark: SparkSession, options: RunOptions, to: str | Pat
     queries = built.read(TRAIN_QUERY2CODE)
     sids = live_sids(built.read(ITEM_SIDS), version).select("item_id", "sid", "codes", "collision_code")
 
-    names = ["items", "sids", "tokens.txt", "dataset_info.json"]
+    names = ["items", "sids", "tokens.txt", "dataset_info.json", ENCODER]
     with new_folder(built.warehouse.files, str(to), RETRIEVER_DATA, names) as folder:
         folder.add("train", "product2code", products.select(*EXAMPLE_COLUMNS), ["item_id"])
         for split in SPLITS:
@@ -77,12 +80,19 @@ def export_retriever_set(spark: SparkSession, options: RunOptions, to: str | Pat
             RETRIEVER_DATA,
             tokenizer_version=version,
             spelling=asdict(tokenizer.spelling),
-            encoder=asdict(tokenizer.encoder),
+            encoder=_described(tokenizer.encoder, folder),
             max_prompt_chars=built.settings["max_prompt_chars"],
             built_from=built.versions,
         )
         folder.write(MANIFEST, manifest)
     return folder.rows
+
+
+def _described(encoder: EncoderSpec, folder: NewFolder) -> dict[str, object]:
+    """For the manifest. Weights that were trained with a tokenizer go with the export."""
+    if encoder.folder:
+        folder.upload(ENCODER, encoder.folder)
+    return asdict(encoder) | {"folder": encoder.folder and ENCODER}
 
 
 @dataclass(frozen=True)
@@ -99,16 +109,21 @@ class _Built:
     def open(cls, spark: SparkSession, options: RunOptions, needed: Table) -> "_Built":
         warehouse = Warehouse(spark, options.warehouse)
         warehouse.require(needed)
-        # A log that has grown since leaves the tables in agreement.
-        inputs = [table for table in (*TRAINING_TABLES.reads, *TRAINING_TABLES.may_read) if table is not EVENTS]
+        # A log that has grown since, or a new candidate tokenizer, leaves the tables in agreement.
+        inputs = TRAINING_TABLES.needs_as_of
         with warehouse.locked(TRAINING_TABLES.writes):
             pinned = {table: warehouse.version(table) for table in (*inputs, *TRAINING_TABLES.writes, ITEM_EMBEDDINGS)}
             last = last_good_run(warehouse, TRAINING_TABLES.name, "")
         versions = {table.name: version.number for table in inputs if (version := pinned[table])}
-        if last is None or not versions.items() <= json.loads(last["inputs"]).items():
-            raise InputError(f"The training tables are older than their inputs. Run `{options.command('run')}` first.")
+        built_from = json.loads(last["inputs"]) if last else {}
+        active = Registry.read(warehouse).active()
+        is_promoted_since = last and json.loads(last["counts"]).get("tokenizer_version", active) != active
+        if last is None or is_promoted_since or not versions.items() <= built_from.items():
+            raise NotReadyError(
+                f"The training tables are older than their inputs. Run `{options.command('run')}` first."
+            )
         tables = {table: warehouse.read_version(table, version) for table, version in pinned.items()}
-        return cls(warehouse, options, tables, json.loads(last["inputs"]), json.loads(last["settings"])["training"])
+        return cls(warehouse, options, tables, built_from, json.loads(last["settings"])["training"])
 
     def read(self, table: Table) -> DataFrame:
         return self.tables[table]

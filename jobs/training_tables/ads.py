@@ -13,7 +13,7 @@ from jobs.core.job import Counts, Job, Outcome
 from jobs.core.options import RunOptions
 from jobs.core.run import Run
 from jobs.core.warehouse import Warehouse
-from jobs.training_tables.labels import is_choice, log_horizon, split_by
+from jobs.training_tables.labels import is_choice, split_by
 from schemas.ad_index import AD_LABELS, INTENT_VOCABULARY
 from schemas.ad_training import AD_TRAINING_TABLES, TRAIN_AD_SFT, TRAIN_DPO, TRAIN_GDR
 from schemas.inputs import ADS, EVENTS
@@ -31,14 +31,14 @@ JOB = Job(
 )
 
 
-def ad_tables(spark: SparkSession, options: RunOptions) -> Outcome:
+def ad_tables(spark: SparkSession, options: RunOptions, horizon: str | None) -> Outcome:
     """`train_gdr` and `train_dpo` need a log."""
     warehouse = Warehouse(spark, options.warehouse)
     hour = PublishedHour.at(warehouse, None)
     parameters = {
         "labels": [hour.row["labeler"], hour.row["vocabulary_version"]],
         "max_ad_chars": options.settings.labeler.max_ad_chars,
-        "horizon": log_horizon(warehouse, options.at),
+        "horizon": horizon,
     }
     return JOB.run(spark, options, partial(_build, hour=hour), scope="ads", parameters=parameters)
 

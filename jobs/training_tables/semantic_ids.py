@@ -8,17 +8,16 @@ from jobs.core.job import Counts, Job, Outcome
 from jobs.core.options import RunOptions
 from jobs.core.progress import log
 from jobs.core.run import Run
-from jobs.core.warehouse import Warehouse
 from jobs.registry import Registry
 from jobs.sids import live_sids
-from jobs.training_tables.labels import judged_labels, log_horizon
+from jobs.training_tables.labels import judged_labels
 from jobs.training_tables.retriever import product2code, query2code
 from jobs.training_tables.tokenizer import clustered_items, tokenizer_rows
 from schemas.clusters import PRODUCT_CLUSTERS
 from schemas.inputs import EVENTS, ITEMS, QUERY_LABELS
 from schemas.semantic_ids import ITEM_SIDS, TOKENIZERS
 from schemas.training import TRAIN_PRODUCT2CODE, TRAIN_QUERY2CODE, TRAIN_TOKENIZER
-from sidmill.errors import InputError
+from sidmill.errors import NotReadyError
 
 JOB = Job(
     name="training-tables",
@@ -26,13 +25,12 @@ JOB = Job(
     may_read=[QUERY_LABELS, EVENTS, PRODUCT_CLUSTERS],
     writes=[TRAIN_TOKENIZER, TRAIN_QUERY2CODE, TRAIN_PRODUCT2CODE],
     sections=["training"],
-    needs_inputs_as_of=True,
+    needs_as_of=[ITEMS, ITEM_SIDS, QUERY_LABELS, PRODUCT_CLUSTERS],
 )
 
 
-def sid_tables(spark: SparkSession, options: RunOptions) -> Outcome:
+def sid_tables(spark: SparkSession, options: RunOptions, horizon: str | None) -> Outcome:
     """`train_query2code` needs queries or a log, and `train_tokenizer` needs clusters."""
-    horizon = log_horizon(Warehouse(spark, options.warehouse), options.at)
     return JOB.run(spark, options, _build, parameters={"horizon": horizon})
 
 
@@ -44,7 +42,7 @@ def _build(run: Run) -> Counts:
     sids = live_sids(run.read(ITEM_SIDS), version).select("item_id", "sid")
     items = run.keep(run.read(ITEMS).join(sids, "item_id", "left"))
     if not items.where(F.col("sid").isNull()).isEmpty():
-        raise InputError(f"Some items have no SID from {version} yet. Run `{run.options.command('sids')}` first.")
+        raise NotReadyError(f"Some items have no SID from {version} yet. Run `{run.options.command('sids')}` first.")
     labels = run.keep(
         judged_labels(run.read(QUERY_LABELS), run.read(EVENTS), run.at, settings).join(
             items.select("item_id", "sid"), "item_id", "left"
@@ -62,7 +60,7 @@ def _build(run: Run) -> Counts:
     built_from["tokenizer_version"] = F.lit(version)
     row_counts = run.publish(*(Replace(table, rows.withColumns(built_from)) for table, rows in tables.items()))
     counts = {f"{table.name.removeprefix('train_')}_rows": rows for table, rows in zip(tables, row_counts, strict=True)}
-    return dict(reversed(counts.items())) | _labels_left_out(labels)
+    return dict(reversed(counts.items())) | _labels_left_out(labels) | {"tokenizer_version": version}
 
 
 def _labels_left_out(labels: DataFrame) -> Counts:

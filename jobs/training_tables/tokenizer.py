@@ -6,6 +6,7 @@ from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 
 from conf.semantic_ids import EmbedSettings
+from jobs.core.shipping import shipped_encoder
 from jobs.embed import vectors_of, with_content
 from sidmill.encoder import EncoderSpec
 from sidmill.prompts import normalise_query
@@ -66,7 +67,8 @@ def query_vectors(rows: DataFrame, encoder: EncoderSpec, settings: EmbedSettings
     spread = queries.repartition(rows.sparkSession.sparkContext.defaultParallelism, "query").sortWithinPartitions(
         "query"
     )
-    embed = over_batches(partial(embed_queries, encoder, settings.precision, settings.batch_size), "array<float>")
+    shipped = shipped_encoder(rows.sparkSession, encoder)
+    embed = over_batches(partial(embed_queries, shipped, settings.precision, settings.batch_size), "array<float>")
     return spread.withColumn("text", over_values(normalise_query, "string")("query")).withColumn(
         "embedding", embed("text")
     )

@@ -10,14 +10,13 @@ import numpy as np
 import openai
 
 from sidmill.ads.keys import title_spans
-from sidmill.ads.labeler import NO_WORDS, Ad, LabelerSpec, Labelled, filled
+from sidmill.ads.labeler import NO_WORDS, UNUSABLE, Ad, LabelerSpec, Labelled, filled
 from sidmill.ads.replies import checked_keys, proposed_intent
 
 TOKENS_PER_WORD = 4
 JSON_TOKENS = 30
 # This many failed ads in a row are the server's fault, not theirs.
 FAILURES_IN_A_ROW = 5
-UNUSABLE = "endpoint_unusable"
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -16,6 +16,7 @@ PROMPTS = Path(__file__).parent / "prompts"
 OWN_PROMPT = "prompt.txt"
 SHORT_PROMPT = "Ad: {ad}\nKeys:"
 NO_WORDS = "no_words_in_title"
+UNUSABLE = "endpoint_unusable"
 
 
 @dataclass(frozen=True, kw_only=True)

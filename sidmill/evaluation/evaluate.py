@@ -54,7 +54,7 @@ class HeldOut:
         """Both see the text that the model learnt, and the dense one uses the tokenizer's encoder."""
         items = self.export.read("items").filter(pc.field("available"))
         queries = list(self.relevant)
-        encoder = Encoder(EncoderSpec.from_json(self.export.manifest["encoder"]))
+        encoder = Encoder(EncoderSpec.from_json(self.export.manifest["encoder"], self.export.path))
         rankings = {
             "bm25": baselines.bm25(items["text"].to_pylist(), queries, DEPTH),
             "dense": baselines.dense(to_matrix(items["embedding"]), encoder.encode_queries(queries), DEPTH),

@@ -3,8 +3,8 @@
 import hashlib
 import json
 import shutil
-from collections.abc import Callable, Mapping
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Self
@@ -60,20 +60,18 @@ class Tokenizer:
         (folder / MANIFEST).write_bytes(self._manifest())
 
     @classmethod
-    def load(cls, folder: str | Path, read: Callable[[str], bytes] = lambda path: Path(path).read_bytes()) -> Self:
-        """`read` fetches a file, for a folder on another file system."""
+    def load(cls, folder: str | Path) -> Self:
         try:
-            manifest = json.loads(read(f"{folder}/{MANIFEST}"))
+            manifest = json.loads(Path(folder, MANIFEST).read_bytes())
             if manifest["format_version"] > FORMAT_VERSION:
                 raise InputError(f"{folder} is from a newer release. Upgrade sidmill to use it.")
-            encoder = EncoderSpec.from_json(manifest["encoder"])
             return cls(
                 kind=manifest["kind"],
-                encoder=replace(encoder, folder=encoder.folder and f"{folder}/{ENCODER}".removeprefix("file:")),
+                encoder=EncoderSpec.from_json(manifest["encoder"], Path(folder)),
                 spelling=Spelling(**manifest["spelling"]),
                 catalog_items=manifest["catalog_items"],
                 reassigns_last_level=manifest["reassigns_last_level"],
-                weights=safetensors.numpy.load(read(f"{folder}/{WEIGHTS}")),
+                weights=safetensors.numpy.load(Path(folder, WEIGHTS).read_bytes()),
             )
         except (KeyError, OSError, TypeError, ValueError, safetensors.SafetensorError):
             raise InputError(

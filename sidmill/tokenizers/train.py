@@ -20,7 +20,7 @@ def train_tokenizer(
 ) -> Tokenizer:
     """From a tokenizer export. `init_from` is an earlier `rq-vae` or `joint`."""
     export = Folder.open(data, TOKENIZER_DATA)
-    encoder = EncoderSpec.from_json(export.manifest["encoder"])
+    encoder = EncoderSpec.from_json(export.manifest["encoder"], export.path)
     earlier = None if init_from is None else Tokenizer.load(Path(init_from).resolve())
     if earlier and (earlier.kind in KMEANS_KINDS or earlier.kind != recipe.kind or earlier.encoder.id != encoder.id):
         raise InputError(

@@ -10,9 +10,7 @@ from jobs.core.frames import from_rows, to_rows
 from jobs.core.job import Counts, Job, Outcome
 from jobs.core.options import RunOptions
 from jobs.core.run import Run
-from jobs.core.warehouse import Warehouse
 from jobs.ingest.times import utc_day
-from jobs.training_tables.labels import log_horizon
 from jobs.training_tables.onepiece import days
 from jobs.training_tables.onepiece.context import preference_anchors, query_contexts, with_history
 from jobs.training_tables.onepiece.examples import ranking_rows, retrieval_rows, with_drawn_items
@@ -41,8 +39,7 @@ LEFT_OUT = {
 }
 
 
-def onepiece_tables(spark: SparkSession, options: RunOptions) -> Outcome:
-    horizon = log_horizon(Warehouse(spark, options.warehouse), options.at)
+def onepiece_tables(spark: SparkSession, options: RunOptions, horizon: str | None) -> Outcome:
     return JOB.run(
         spark, options, _build, scope="onepiece", parameters={"horizon": horizon, "day": str(options.at.date())}
     )

@@ -11,13 +11,14 @@ from jobs.files.fields import mapped_parts, named_parts
 from jobs.files.reader import read_rows
 from jobs.files.writer import write_file
 from sidmill.errors import InputError
+from tests.udfs.files.test_formats import workbook
 
 PARTS = named_parts(["item_id", "title"], ["gtin"])
 ROWS = [("007", "Чайник, 1.7 L", "4006381333931"), ("008", 'TV 32"', "")]
 CSV = 'item_id,title,gtin\n007,"Чайник, 1.7 L",4006381333931\n008,"TV 32""",\n'
 
 
-def read(spark, path, parts=PARTS, encoding="utf-8"):
+def read(spark, path, parts=PARTS, encoding=None):
     with read_rows(spark, str(path), parts, encoding) as rows:
         return sorted(map(tuple, rows.select(*dict.fromkeys(part.field for part in parts)).collect()))
 
@@ -28,12 +29,18 @@ def test_every_format_gives_the_same_rows(spark, tmp_path):
     (tmp_path / "my export [1] 100%.CSV").write_text(CSV, encoding="utf-8-sig")
     (tmp_path / "feed-10:00.csv.gz").write_bytes(gzip.compress(CSV.encode()))
     (tmp_path / "a.jsonl").write_text("\n".join(map(json.dumps, table.to_pylist())))
+    (tmp_path / "a.json").write_text(json.dumps(table.to_pylist(), indent=1), encoding="utf-16")
+    entries = (f"<item><item_id>{a}</item_id><title>{b}</title><gtin>{c}</gtin></item>" for a, b, c in ROWS)
+    (tmp_path / "a.xml").write_text(f"<rss><channel>{''.join(entries)}</channel></rss>")
+    (tmp_path / "a.xlsx").write_bytes(workbook({"Sheet1": [["item_id", "title", "gtin"], *ROWS]}))
     pq.write_table(table, tmp_path / "a.parquet")
     table = table.rename_columns(["item_id", "title", "gtin"])
     pq.write_to_dataset(table, tmp_path / "partitioned", partition_cols=["item_id", "title"])
     spark.createDataFrame(table).write.format("delta").save(str(tmp_path / "delta"))
     for path in sorted(tmp_path.iterdir()):
         assert read(spark, path) == ROWS, path.name
+    spark.createDataFrame(table).createOrReplaceTempView("offers")
+    assert read(spark, "table:offers") == read(spark, "offers") == ROWS
 
 
 def test_files_of_a_folder_or_glob_bind_their_columns_by_name(spark, tmp_path):
@@ -64,15 +71,16 @@ def test_a_mapping_names_columns_and_joins_them_without_collisions(spark, tmp_pa
     ]
 
 
-@pytest.mark.parametrize("encoding", ["cp1251", "utf-16"])
-def test_another_encoding_is_read_once_it_is_named(spark, tmp_path, encoding):
-    (tmp_path / "a.csv").write_text(CSV, encoding=encoding)
+def test_an_encoding_is_found_past_a_long_ascii_start_and_a_named_one_is_obeyed(spark, tmp_path, monkeypatch):
+    monkeypatch.setattr("jobs.files.shapes.HEAD_BYTES", 100)
+    (tmp_path / "a.csv").write_text("item_id,title\n" + "1,Pan\n" * 50 + "2,Чайник электрический\n", encoding="cp1251")
+    assert read(spark, tmp_path / "a.csv")[-1] == ("2", "Чайник электрический", None)
     with pytest.raises(InputError, match=r"ingest\.encoding"):
-        read(spark, tmp_path / "a.csv")
-    assert read(spark, tmp_path / "a.csv", encoding=encoding) == ROWS
+        read(spark, tmp_path / "a.csv", encoding="utf-8")
 
 
 LONG_CSV = b"item_id,title\n" + b"".join(b"%d,%032x\n" % (n, random.Random(n).getrandbits(128)) for n in range(40_000))
+LONG_XML = b"<rss>" + b"<item><item_id>1</item_id><title>Pan</title></item>\n" * 50_000 + b"</rss>"
 
 
 @pytest.mark.parametrize(
@@ -81,12 +89,13 @@ LONG_CSV = b"item_id,title\n" + b"".join(b"%d,%032x\n" % (n, random.Random(n).ge
         ("a.csv", None, "No file or folder"),
         ("a.csv", b"", "is empty"),
         ("a.csv", b"item_id,title\n,\n", "has no rows"),
-        ("a.xlsx", b"PK", "Save it as one of those"),
-        ("a.json", b'[{"item_id": 1}]', "not JSON Lines"),
+        ("a.xls", b"PK", "Save it as one of those"),
+        ("a.xlsx", b"PK", "no Excel workbook"),
+        pytest.param("a.xml", LONG_XML[:-20], "breaks off", id="truncated-xml"),
         ("a.parquet", b"item_id,title\n1,Pan\n", "Cannot read"),
         ("a.csv.gz", b"item_id,title\n1,Pan\n", "Cannot read"),
         pytest.param("a.csv.gz", gzip.compress(LONG_CSV)[:-100], "breaks off", id="truncated"),
-        pytest.param("a.csv", LONG_CSV + b"x,caf\xe9\n", "not utf-8", id="late-bad-byte"),
+        pytest.param("a.csv", LONG_CSV + "é,é\n".encode() + LONG_CSV + b"x,caf\xe9\n", "not utf-8", id="late-bad-byte"),
     ],
 )
 def test_an_unreadable_file_gets_one_message(spark, tmp_path, name, content, message):

@@ -5,16 +5,20 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from jobs.files.encoding import encoding_of
 from jobs.files.fields import named_parts
-from jobs.files.layout import delimited_layout, json_lines_layout
+from jobs.files.layout import delimited_layout
 from sidmill.errors import InputError
+from tests.support import rows_in
+from udfs.files.rows import UnreadableError
 
 PARTS = named_parts(["item_id", "title"], ["price"])
 CLEAN = [["007", "Kettle, 1.7 L", "9.5"], ["008", 'TV 32"', ""]]
 
 
-def parse(text, find_layout=delimited_layout):
-    return list(find_layout(text, PARTS, "f").rows(io.StringIO(text, newline="")))
+def parse(text, encoding="utf-8"):
+    content = text.encode(encoding)
+    return rows_in(content, delimited_layout(content, encoding_of(content), PARTS), PARTS)
 
 
 @pytest.mark.parametrize(
@@ -59,25 +63,38 @@ def test_a_row_of_the_wrong_width_is_rejected_with_a_guess_from_each_end():
     assert (row.line, row.problem, row.cells[0], row.realigned[0]) == (3, "wrong_number_of_cells", "6", "b")
 
 
-def test_json_lines_tell_a_missing_key_from_a_null_and_keep_the_id_of_a_broken_line():
-    text = '{"Item_ID": 7.0, "title": null}\n\n{"item_id": "8", "title": "Pa\n[1]\n'
-    text += '{"item_id": 9, "title": ["é"], "price": 1.5}'
-    assert [(row.line, row.problem, row.cells) for row in parse(text, json_lines_layout)] == [
-        (1, None, ["7", "", None]),
-        (3, "bad_json", ["8", None, None]),
-        (4, "bad_json", [None, None, None]),
-        (5, None, ["9", '["é"]', "1.5"]),
-    ]
-
-
 @pytest.mark.parametrize(
     ("text", "message"),
     [
         ("Report\nsku;name\n1;Pan\n", "no column item_id. Its columns are: sku, name"),
         ("item_id,title,title\n1,a,b\n", "2 columns called title"),
         ("\n \n", "is empty"),
+        pytest.param("item_id,title," + ",".join(f"c{n}" for n in range(2_000)), "2,000 columns", id="wide"),
+        pytest.param("item_id,title\n1," + "x" * 1_000_001, "field of more than 1,000,000", id="long-field"),
+        pytest.param('item_id,title\n1,"' + "x,\n" * 400 + "x" * 1_000_000 + '"', "field of more", id="long-quoted"),
     ],
 )
-def test_an_unusable_header_is_named(text, message):
-    with pytest.raises(InputError, match=message):
+def test_an_unusable_file_gets_its_cause(text, message):
+    with pytest.raises((InputError, UnreadableError), match=message):
         parse(text)
+
+
+@pytest.mark.parametrize(
+    ("title", "encoding"),
+    [
+        ("Café crème à l’érable, 90° – 4 €", "cp1252"),
+        ("Größe M, Hemd für Männer", "cp1252"),
+        ("Nabíječka pro notebook, černá", "cp1250"),
+        ("Чайник электрический, белый", "cp1251"),
+        ("福利金钻绒床边地毯防尘免洗", "gb18030"),
+        ("電気ケトル ホワイト", "cp932"),
+        *(("Чайник", encoding) for encoding in ("utf-8", "utf-8-sig", "utf-16", "utf-16-be")),
+    ],
+)
+def test_an_encoding_is_detected(title, encoding):
+    assert [row.cells[1] for row in parse(f"item_id;title\r\n1;{title}\r\n", encoding)] == [title]
+
+
+def test_one_stray_byte_does_not_garble_a_utf8_file():
+    with pytest.raises(UnreadableError, match="not utf-8 text throughout"):
+        encoding_of("item_id,title\n1,Café crème brûlée\n".encode() + b"2,caf\xe9\n")

@@ -1,0 +1,1 @@
+"""Copy sidmill_dags.py and a sidmill.yaml into the folder of DAGs."""

@@ -1,0 +1,147 @@
+"""A warehouse on SeaweedFS."""
+
+import json
+import subprocess
+import time
+import uuid
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+
+import pytest
+
+from conf.loading import load_settings
+from jobs.core.files import Files
+from jobs.core.frames import to_rows
+from jobs.core.locks import Lease
+from jobs.core.options import RunOptions
+from jobs.core.session import session_setting
+from jobs.core.warehouse import Warehouse
+from jobs.export import export
+from jobs.maintain import maintain
+from jobs.pipeline import run
+from jobs.report import report
+from jobs.status import status
+from jobs.tokenizer import tokenizer
+from jobs.training_sets import EXPORTS
+from schemas.inputs import EVENTS
+from schemas.logs import RUNS
+from sidmill.errors import InputError
+from sidmill.training.folders import RETRIEVER_DATA, Folder
+from tests.services import BIN, listens, running, set_options, small_spark, wait_for, weed
+from tests.support import ENCODER, day, free_port, write_csv
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture(scope="module")
+def s3a(tmp_path_factory, spark):
+    """S3A's settings for a server with the bucket `lake`. The tests' own session has them too."""
+    home = tmp_path_factory.mktemp("seaweed")
+    user = {"name": "tests", "credentials": [{"accessKey": "key", "secretKey": "secret"}], "actions": ["Admin"]}
+    (home / "users.json").write_text(json.dumps({"identities": [user]}))
+    ports = {
+        f"{part}.port{kind}": free_port() for part in ("master", "volume", "filer", "s3") for kind in ("", ".grpc")
+    }
+    flags = {"dir": home, "ip": "127.0.0.1", "ip.bind": "127.0.0.1", "master.telemetry": "false", **ports}
+    flags |= {"s3.config": home / "users.json", "s3.port.iceberg": 0, "master.volumeSizeLimitMB": 64, "volume.max": 50}
+    settings = {
+        "fs.s3a.endpoint": f"http://127.0.0.1:{ports['s3.port']}",
+        "fs.s3a.endpoint.region": "us-east-1",
+        "fs.s3a.path.style.access": "true",
+        # The default chain of providers would go on to ask a cloud's metadata address.
+        "fs.s3a.aws.credentials.provider": "org.apache.hadoop.fs.s3a.SimpleAWSCredentialsProvider",
+        "fs.s3a.access.key": "key",
+        "fs.s3a.secret.key": "secret",
+    }
+    with ExitStack() as held:
+        server = [weed(), "server", "-s3", *(f"-{name}={value}" for name, value in flags.items())]
+        held.enter_context(running(server, home / "log", cwd=home))
+        wait_for(lambda: listens(ports["s3.port"]), 120)
+        master = f"-master=127.0.0.1:{ports['master.port']}.{ports['master.port.grpc']}"
+        subprocess.run([weed(), "shell", master], input=b"s3.bucket.create -name lake\n", check=True, timeout=60)
+        for key, value in settings.items():
+            held.enter_context(session_setting(spark, key, value))
+        yield settings
+
+
+@pytest.fixture
+def place(s3a):
+    return f"s3a://lake/{uuid.uuid4().hex}"
+
+
+def test_the_main_line_runs_on_object_storage(spark, place, market, tmp_path):
+    files = Files(spark)
+    files.write(f"{place}/in/catalog.csv", (market / "catalog.csv").read_bytes())
+    settings = load_settings(None, [f"embed.model={ENCODER}", "tokenizer.kind=rq-kmeans"])
+    options = RunOptions(f"{place}/warehouse", day(5), settings)
+
+    outcomes = run(spark, options, catalog=f"{place}/in/catalog.csv")
+    items = outcomes["items"].counts["rows_kept"]
+    assert export(spark, options, "item_sids", f"{place}/sids.csv") == items
+    assert len(files.read(f"{place}/sids.csv").splitlines()) == items + 1
+    for _ in range(2):
+        EXPORTS["retriever"](spark, options, f"{place}/data")
+    assert Folder.open(files.on_driver(f"{place}/data"), RETRIEVER_DATA).read("sids").num_rows == items
+
+    active = outcomes["tokenizer"].counts["active"]
+    elsewhere = RunOptions(tmp_path / "local", day(5))
+    brought = tokenizer(spark, elsewhere, from_folder=f"{options.warehouse}/models/tokenizers/{active}")
+    assert brought.counts["active"] == active
+
+    assert maintain(spark, options).counts["files_compacted"] > 0
+    assert {job["state"] for job in status(spark, options)["jobs"]} == {"fresh"}
+    assert active.encode() in files.read(report(spark, options).page)
+
+
+def test_two_drivers_at_once_lose_no_commit(spark, s3a, place, tmp_path):
+    settings = set_options([*small_spark(), *(f"spark.hadoop.{key}={value}" for key, value in s3a.items())])
+    with ExitStack() as both:
+        jobs = []
+        for name in "ab":
+            log = write_csv(tmp_path / f"{name}.csv", [{"time": "2026-03-01 10:00", "type": "click", "item_id": name}])
+            command = [BIN / "sidmill", "ingest", "--events", log, "--warehouse", place, *settings]
+            jobs.append(both.enter_context(running(command, tmp_path / f"{name}.log")))
+        said = [(job.wait(400), (tmp_path / f"{name}.log").read_text()) for name, job in zip("ab", jobs, strict=True)]
+    assert [code for code, _ in said] == [0, 0], said
+    assert sum("Waiting for another job" in text for _, text in said) == 1
+    warehouse = Warehouse(spark, place)
+    assert sorted(row["item_id"] for row in to_rows(warehouse.read(EVENTS))) == ["a", "b"]
+    assert warehouse.read(RUNS).count() == 2
+
+
+def test_a_lease_has_one_holder_at_a_time(spark, place, monkeypatch):
+    monkeypatch.setattr("jobs.core.locks.POLL_SECONDS", 0.01)
+    files = Files(spark)
+    files.write(f"{place}/count", b"0")
+
+    def add_one(_):
+        lease = Lease(files, f"{place}/lock")
+        assert lease.acquire(120)
+        files.write(f"{place}/count", b"%d" % (int(files.read(f"{place}/count")) + 1))
+        lease.release()
+
+    with ThreadPoolExecutor(6) as threads:
+        list(threads.map(add_one, range(30)))
+    assert files.read(f"{place}/count") == b"30"
+
+
+def test_a_lease_lasts_while_it_is_renewed_and_a_stalled_holder_cannot_commit(spark, place, monkeypatch):
+    monkeypatch.setattr("jobs.core.locks.LEASE_SECONDS", 1.5)
+    first, second = (Lease(Files(spark), f"{place}/lock") for _ in range(2))
+    assert first.acquire(0) and not second.acquire(4)
+
+    first._released.set()
+    stalled_at = time.monotonic()
+    assert second.acquire(10) and time.monotonic() - stalled_at > 0.5
+    with pytest.raises(RuntimeError, match="took over"):
+        first.confirm()
+    second.confirm()
+    second.release()
+
+
+def test_a_wrong_key_is_bad_input(spark, s3a):
+    with (
+        session_setting(spark, "fs.s3a.secret.key", "wrong"),
+        pytest.raises(InputError, match=r"spark\.hadoop\.fs\.s3a"),
+    ):
+        Warehouse(spark, "s3a://another/warehouse")

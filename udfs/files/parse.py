@@ -1,0 +1,54 @@
+"""Runs each file's parser over the bytes that Spark fetched."""
+
+import io
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import groupby, islice
+from typing import Any
+from urllib.parse import unquote
+
+import pyarrow as pa
+
+from udfs.files.rows import Layout, UnreadableError, Wanted, shown_path, wrong_encoding
+
+ROWS_PER_BATCH = 5_000
+ROWS_DDL = "file string, line bigint, raw_row string, problem string, cells array<string>, realigned array<string>"
+_ROWS_SCHEMA = pa.schema(
+    {"file": pa.string(), "line": pa.int64(), "raw_row": pa.string(), "problem": pa.string()}
+    | dict.fromkeys(["cells", "realigned"], pa.list_(pa.string()))
+)
+
+
+def parse_files(
+    batches: Iterator[pa.RecordBatch], plans: Mapping[str, tuple[Layout, Sequence[Wanted]]]
+) -> Iterator[pa.RecordBatch]:
+    """Rows of `ROWS_DDL` from (uri, piece): the bytes between a file's line feeds, in order."""
+    pieces = (pair for batch in batches for pair in zip(*(column.to_pylist() for column in batch), strict=True))
+    for uri, of_file in groupby(pieces, key=lambda pair: pair[0]):
+        file = shown_path(unquote(uri))
+        layout, wanted = plans[file]
+        rows = layout.rows(io.BufferedReader(_Rejoined(piece for _, piece in of_file)), wanted)
+        try:
+            while chunk := list(islice(rows, ROWS_PER_BATCH)):
+                yield pa.record_batch([[file] * len(chunk), *map(list, zip(*chunk, strict=True))], _ROWS_SCHEMA)
+        except UnicodeError as error:
+            raise wrong_encoding(getattr(layout, "encoding", str(error))).of(file) from None
+        except UnreadableError as error:
+            raise error.of(file) from None
+
+
+class _Rejoined(io.RawIOBase):
+    """The file that `pieces` were cut from."""
+
+    def __init__(self, pieces: Iterator[bytes]) -> None:
+        self._pieces = pieces
+        self._unread = memoryview(next(pieces))
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        if not self._unread:
+            self._unread = memoryview(b"\n".join([b"", *islice(self._pieces, 1000)]))
+        size = min(len(buffer), len(self._unread))
+        buffer[:size], self._unread = self._unread[:size], self._unread[size:]
+        return size
