@@ -99,4 +99,4 @@ def delta_rows(warehouse, table):
     """Without Spark, and in an order that does not depend on the files."""
     from deltalake import DeltaTable
 
-    return sorted(DeltaTable(Path(warehouse, table)).to_pyarrow_table().to_pylist(), key=repr)
+    return sorted(DeltaTable(Path(warehouse, table)).to_pyarrow_table(engine="datafusion").to_pylist(), key=repr)

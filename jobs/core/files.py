@@ -86,6 +86,10 @@ class Files:
             if not child.name.startswith((".", "_")):
                 yield from self.walk(child)
 
+    def has_file(self, entry: FileStatus) -> bool:
+        """Some object stores go on listing a folder that has been emptied."""
+        return not entry.is_folder or any(map(self.has_file, self.children(entry.path)))
+
     def read(self, path: str, limit: int = 2**31 - 9) -> bytes:
         """Up to `limit` bytes from the start, decompressed if the name ends as a compressed file's does."""
         system, location = self._locate(path)
@@ -136,9 +140,10 @@ class Files:
             raise OSError(f"Could not rename {source} to {target}.")
 
     def upload(self, local_folder: str, target: str) -> None:
-        """Copy a folder of the driver's to where there is none yet."""
-        local_system, source = self._locate(f"file:{local_folder}")
-        self._file_util.copy(local_system, source, *self._locate(target), False, self._conf)
+        """Copy the files below a folder of the driver's."""
+        for file in filter(Path.is_file, Path(local_folder).rglob("*")):
+            place = f"{target}/{file.relative_to(local_folder)}"
+            self._file_util.copy(*self._locate(f"file:{file}"), *self._locate(place), False, self._conf)
 
     def on_driver(self, folder: str) -> Path:
         """A folder that never changes, for libraries that read the driver's disk. A remote one is fetched once."""

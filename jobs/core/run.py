@@ -1,9 +1,9 @@
 """What a job holds while it runs: its pinned inputs, scratch space, and the one way to publish."""
 
 import json
+import uuid
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from itertools import count
 
 from pyspark.sql import DataFrame
 
@@ -42,7 +42,6 @@ class Run:
         # The main table's lock covers this folder, so the next run clears what a killed one left.
         self.scratch = warehouse.scratch(writes[-1])
         self._writes, self._shares = writes, shares
-        self._scratch_names = count()
 
     @property
     def input_numbers(self) -> dict[str, int | None]:
@@ -61,7 +60,8 @@ class Run:
 
     def keep(self, rows: DataFrame) -> DataFrame:
         """Compute `rows` now, once, and cut their lineage. Unlike a cache, this outlives a lost executor."""
-        path = f"{self.scratch}/{next(self._scratch_names)}"
+        # Some object stores go on listing a folder that was deleted, so no name is used twice.
+        path = f"{self.scratch}/{uuid.uuid4().hex}"
         rows.write.parquet(path)
         return self.spark.read.schema(rows.schema).parquet(literal_path(path))
 

@@ -1,5 +1,6 @@
 """Writes an export's folder, which has its manifest only while it is whole."""
 
+import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
@@ -31,7 +32,7 @@ class NewFolder:
         if key:
             # Adaptive execution merges the shuffle's partitions, so small parts get one file without being counted.
             rows = rows.repartition(*key).sortWithinPartitions(F.xxhash64(*key), *key)
-        written = f"{self._path}/written"
+        written = f"{self._path}/_{uuid.uuid4().hex}"
         with input_errors_from_executors():
             rows.write.option("maxRecordsPerFile", ROWS_PER_FILE).parquet(written)
         count = rows.sparkSession.read.schema(rows.schema).parquet(literal_path(written)).count()
@@ -57,7 +58,7 @@ class NewFolder:
 def new_folder(files: Files, path: str, kind: str, names: Sequence[str] = ()) -> Iterator[NewFolder]:
     """Takes the place of `path` once it is complete. Only an export of this kind, with these `names`, is replaced."""
     target = files.qualified(path)
-    if files.exists(target) and (entries := {entry.name for entry in files.children(target)}):
+    if files.exists(target) and (entries := {entry.name for entry in files.children(target) if files.has_file(entry)}):
         is_ours = MANIFEST in entries and f'"kind": "{kind}"'.encode() in files.read(f"{target}/{MANIFEST}")
         if not (is_ours or REPLACING in entries) or entries - {*SPLITS, MANIFEST, REPLACING, *names}:
             raise InputError(f"{path} holds something besides an earlier export of this kind. Give --to a new folder.")
@@ -68,8 +69,10 @@ def new_folder(files: Files, path: str, kind: str, names: Sequence[str] = ()) ->
         for old in sorted(files.children(target), key=lambda entry: entry.name != MANIFEST):
             if old.name != REPLACING:
                 files.delete(old.path)
-        for new in sorted(files.children(unfinished), key=lambda entry: entry.name == MANIFEST):
-            files.move(new.path, f"{target}/{new.name}")
+        for new in sorted(files.walk(files.status(unfinished)), key=lambda file: file.name == MANIFEST):
+            place = target + new.path.removeprefix(unfinished)
+            files.make_folder(place.rpartition("/")[0])
+            files.move(new.path, place)
         files.delete(f"{target}/{REPLACING}")
 
 

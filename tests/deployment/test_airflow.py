@@ -124,8 +124,8 @@ def test_an_hour_runs_in_airflow_and_the_example_names_real_tables(airflow, tmp_
     output = airflow.call("dags", "test", "sidmill_hourly", hour(2, 20).isoformat())
     assert airflow.query("SELECT state FROM dag_run") == [("success",)], output[-4000:]
     assert [(row["hour"], row["ad_ids"]) for row in delta_rows(airflow.warehouse, "int_abs_index")] == [
-        (hour(2), ["Acme kettle"]),
         (hour(2), ["Borg hose"]),
+        (hour(2), ["Acme kettle"]),
     ]
 
 
