@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import yaml
 from airflow.providers.apache.spark.hooks.spark_submit import SparkSubmitHook
@@ -13,7 +13,7 @@ from airflow.providers.standard.operators.empty import EmptyOperator
 from airflow.sdk import DAG, Asset, BaseSensorOperator, CronDataIntervalTimetable, Param
 from airflow.sdk.exceptions import AirflowException, AirflowFailException, AirflowSkipException
 from croniter import croniter
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, model_validator
 
 BAD_INPUT, REFUSED, NOT_READY = 2, 3, 75
 SCHEDULES = {"hourly": "0 * * * *", "daily": "0 0 * * *", "weekly": "0 12 * * 0"}
@@ -60,6 +60,12 @@ class Config(BaseModel, extra="forbid"):
     retries: int = 2
     retry_minutes: float = 5
     poll_minutes: float = 5
+
+    @model_validator(mode="after")
+    def _catalog_is_daily(self) -> Self:
+        if {*self.hourly.sources, *self.weekly.sources} & {"catalog", "changes", "queries"}:
+            raise ValueError("catalog, changes and queries belong under daily, whose tasks need them to hold still")
+        return self
 
     @property
     def inputs(self) -> set[str]:
@@ -169,6 +175,8 @@ class Builder:
             if name == "events" and not re.search(r"\{(start|end)[:}]", location):
                 command += ["--since", "{late_start}", "--until", "{end}"]
             tasks[name] = self.job(*command, writes=[TABLE_OF_SOURCE.get(name, name)], task_id=f"ingest-{name}")
+        if "changes" in tasks:
+            tasks["changes"].set_upstream(_those(tasks, "catalog"))
         return tasks
 
 

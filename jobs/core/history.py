@@ -24,16 +24,19 @@ _known: dict[str, tuple[Version | None, dict[tuple[str, str], RunRow]]] = {}
 
 
 def last_good_run(warehouse: Warehouse, job: str, scope: str) -> RunRow | None:
+    """Its row of `runs`, and whether the job `has_failed_since`."""
     version = warehouse.version(RUNS)
     if version is None:
         _known[warehouse.root] = (None, {})
     elif warehouse.root not in _known or _known[warehouse.root][0] != version:
-        good = warehouse.read_version(RUNS, version).where(F.col("status").isin(*GOOD_STATUSES))
-        latest = good.groupBy("job", "scope").agg(F.max_by(F.struct("*"), "finished_at").alias("run"))
-        _known[warehouse.root] = (
-            version,
-            {(run["job"], run["scope"]): run for run in to_rows(latest.select("run.*"))},
+        is_good = F.col("status").isin(*GOOD_STATUSES)
+        by_job = warehouse.read_version(RUNS, version).groupBy("job", "scope")
+        latest = by_job.agg(
+            F.max_by(F.struct("*"), F.when(is_good, F.col("finished_at"))).alias("run"),
+            F.max_by(~is_good, "finished_at").alias("has_failed_since"),
         )
+        rows = to_rows(latest.dropna().select("run.*", "has_failed_since"))
+        _known[warehouse.root] = (version, {(run["job"], run["scope"]): run for run in rows})
     return _known[warehouse.root][1].get((job, scope))
 
 
@@ -93,7 +96,9 @@ def record(warehouse: Warehouse, run: RunRow, results: Sequence[CheckResult], no
             if rows:
                 commit(warehouse, Insert(table, from_rows(warehouse.spark, table, rows).coalesce(1)), note)
         if warehouse.root in _known and _known[warehouse.root][0] == before:
-            latest = _known[warehouse.root][1]
+            latest, key = _known[warehouse.root][1], (run["job"], run["scope"])
             if run["status"] in GOOD_STATUSES:
-                latest[run["job"], run["scope"]] = run
+                latest[key] = run | {"has_failed_since": False}
+            elif key in latest:
+                latest[key] |= {"has_failed_since": True}
             _known[warehouse.root] = (warehouse.version(RUNS), latest)

@@ -94,7 +94,8 @@ class Job:
                 return Outcome("outdated", last_counts)
             must_run = always or last_counts.get(self.backlog)
             if last and not must_run and last["fingerprint"] == self._fingerprint(run, settings):
-                if self.records_skips and options.at > last["at"]:
+                # Without a record, `status` would go on showing a failure that is over.
+                if last["has_failed_since"] or (self.records_skips and options.at > last["at"]):
                     record("skipped", last_counts)
                 log.info("%s: up to date", label)
                 return Outcome("skipped", last_counts)

@@ -26,7 +26,7 @@ USUAL_NAMES = {
     "currency": "currency_code|price_currency",
     "gtin": "ean|upc|barcode|gtin13|ean13|ean_gtin|upc_ean|gtin_upc_ean_or_isbn|variant_barcode|isbn",
     "mpn": "manufacturer_part_number|part_number|model_number|model_no",
-    "group_id": "item_group_id|parent_id|parent_sku|handle",
+    "group_id": "item_group_id|parent_sku",
     "available": "availability|in_stock|stock_status|inventory|stock",
 }
 # Those of Google's product data specification that tell variants apart.

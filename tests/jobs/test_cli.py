@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -9,7 +10,7 @@ import pytest
 
 from jobs.cli import main
 from schemas.inputs import ITEMS
-from tests.support import ENCODER, item, put
+from tests.support import ENCODER, files_under, item, put
 
 BIN = Path(sys.executable).parent
 
@@ -57,6 +58,10 @@ def test_three_items_go_all_the_way(sidmill, tmp_path):
         ("sids", "sidmill ingest --catalog FILE"),
         ("diagnostics", "Run `sidmill sids` first"),
         ("sids --set sids.max_grwth=3", "Did you mean sids.max_growth?"),
+        ("status", "sidmill ingest --catalog FILE"),
+        ("maintain", "sidmill ingest --catalog FILE"),
+        ("sids --warehouse gs://bucket/folder", "s3a://"),
+        ("ingest --events a.csv --since 2026-03-02 --until 2026-03-01", "--since must be before"),
         ("sids --at yesterday", "ISO 8601"),
         ("sids --config nowhere.yaml", "No settings file"),
         ("export item_sid --to a.csv", "Did you mean item_sids?"),
@@ -68,6 +73,25 @@ def test_bad_usage_gets_one_line_and_writes_nothing(sidmill, tmp_path, command, 
     assert (code, out) == (2, "")
     assert message.startswith("Error: ") and advice in message
     assert not list(tmp_path.iterdir())
+
+
+def test_a_scheduler_can_tell_a_missing_input_from_a_bad_one(sidmill, tmp_path):
+    (tmp_path / "bad.csv").write_text("colour\nred\n")
+    commands = ["ingest --catalog {here}/late.csv", "sids", "ingest --catalog {here}/bad.csv"]
+    assert [sidmill(f"{command} --retry-later")[0] for command in commands] == [75, 75, 2]
+
+
+def test_status_and_a_dry_run_print_for_people_and_write_nothing(sidmill, spark, options, tmp_path):
+    put(spark, options(), ITEMS, [item("1", "Pan")])
+    (tmp_path / "a.csv").write_text("SKU,Name\n1,Pan\n2,\n")
+    before = files_under(tmp_path)
+
+    _, out, _ = sidmill("ingest --catalog {here}/a.csv --dry-run")
+    for said in ("item_id = SKU, title = Name", "item_id: 1 | title: Pan", "missing_title at a.csv:3", "Refused"):
+        assert said in out
+    assert re.search(r"items +1 .*clusters +stale: it has not run yet", sidmill("status")[1], re.DOTALL)
+    assert [job["job"] for job in json.loads(sidmill("status --json")[1])["jobs"]] == ["clusters", "embed"]
+    assert files_under(tmp_path) == before
 
 
 def test_the_demo_keeps_out_of_a_real_warehouse(sidmill, spark, options):

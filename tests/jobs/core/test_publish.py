@@ -9,6 +9,7 @@ from jobs.core.changes import Insert, Merge, Replace
 from jobs.core.frames import from_rows
 from jobs.core.gate import validate
 from jobs.core.job import Job
+from jobs.core.options import RunOptions
 from jobs.core.warehouse import Warehouse
 from schemas.logs import QUALITY_RESULTS, RUNS
 from schemas.table import Check, Column, Table, Unique
@@ -165,6 +166,16 @@ def test_a_run_that_died_after_its_commit_still_holds_time_forward(spark, option
     assert publish(spark, options(4), Replace(SEATS, seats(spark, ("a", 1, "Bo")))).status == "outdated"
 
 
+def test_a_skip_after_a_failure_is_recorded_once(spark, options):
+    JOB.run(spark, options(), lambda _: {})
+    with pytest.raises(ZeroDivisionError):
+        JOB.run(spark, options(), lambda _: 1 / 0, always=True)
+    for _ in range(2):
+        assert JOB.run(spark, options(), lambda _: {}).status == "skipped"
+    runs = sorted(stored(spark, options(), RUNS), key=lambda run: run["finished_at"])
+    assert [run["status"] for run in runs] == ["done", "failed", "skipped"]
+
+
 def test_two_writers_take_turns(spark, options):
     def take_next_seat(run):
         run.publish(Insert(SEATS, seats(spark, ("a", run.read(SEATS).count() + 1, "nobody"))))
@@ -191,5 +202,7 @@ def test_versions_are_found_past_a_checkpoint(spark, options):
 
 def test_a_warehouse_from_a_newer_release_is_refused(spark, tmp_path):
     (tmp_path / "_sidmill.json").write_text('{"format_version": 99}')
+    before = files_under(tmp_path)
     with pytest.raises(InputError, match="newer release"):
-        Warehouse(spark, str(tmp_path))
+        JOB.run(spark, RunOptions(tmp_path), lambda _: {})
+    assert files_under(tmp_path) == before
