@@ -11,6 +11,9 @@ from jobs.commands.summary import print_next_steps, print_report, print_summary
 from jobs.core.options import RunOptions
 
 app = typer.Typer()
+# Idle workers take turns, so each would come to hold every model.
+_LITTLE_MEMORY = {"driver.memory": "1g", "python.factory.idleWorkerMaxPoolSize": "1"}
+_FEW_PRODUCTS = 1_000
 
 
 def _file_option(description: str) -> Any:
@@ -29,7 +32,7 @@ def demo_command(
     from jobs.demo import demo
     from jobs.report import report
 
-    spark = start_spark(TINY_DATA | options.settings.spark)
+    spark = start_spark(TINY_DATA | (_LITTLE_MEMORY if products <= _FEW_PRODUCTS else {}) | options.settings.spark)
     outcomes = demo(spark, options, products=products, seed=seed)
     written = report(spark, options)
     print("On simulated data:")

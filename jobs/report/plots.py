@@ -57,16 +57,18 @@ def curves(title: str, x_label: str, lines: Mapping[str, Sequence[float]]) -> Ma
 
 @mpl.rc_context(_STYLE)
 def timeline(title: str, series: Series) -> Markup:
-    """Nothing, if no line has a point."""
+    """Bars, if all the points have one time, and nothing if there are none."""
     lines = {
         name: [(datetime.fromisoformat(at), value) for at, value in points] for name, points in series.items() if points
     }
     if not lines:
         return Markup()
-    axes = _axes(title)
+    first, *_, last = sorted([at for points in lines.values() for at, _ in points] * 2)
+    if first == last:
+        return bars(title, {name: points[-1][1] for name, points in lines.items()})
+    axes = _axes(f"{title}, over time")
     for name, points in lines.items():
         axes.plot(*zip(*sorted(points), strict=True), label=name, marker="o", markersize=3.5)
-    first, *_, last = sorted([at for points in lines.values() for at, _ in points] * 2)
     margin = max((last - first) / 20, timedelta(minutes=30))
     axes.set_xlim(axes.convert_xunits(first - margin), axes.convert_xunits(last + margin))
     axes.xaxis.set_major_locator(locator := AutoDateLocator(minticks=2, maxticks=6))
