@@ -91,16 +91,18 @@ class Lease:
         path = self._path(self._number)
         if not self._files.create(path, uuid.uuid4().bytes):
             return False
+        numbers = self._numbers()
+        # A slow taker can make again a number that a later holder has already cleared away.
+        if max(numbers) != self._number:
+            return False
         if self._files.create(path, uuid.uuid4().bytes):
             raise InputError(
                 f"The store of {self._folder} ignores conditional writes (If-None-Match), so two jobs could lose "
                 "each other's commits. Upgrade it, or keep the warehouse elsewhere."
             )
-        # A slow taker can make again a number that a later holder has already cleared away.
-        *older, highest = sorted(self._numbers())
-        for number in older:
+        for number in sorted(numbers)[:-1]:
             self._files.delete(self._path(number))
-        return highest == self._number
+        return True
 
     def _is_over(self, number: int) -> bool:
         try:

@@ -7,7 +7,9 @@ from typing import Any
 
 from jobs.core.gate import great_expectations
 
-_NEEDS_THE_SITE = r"(?s)<script\b.*?</script>|</?(?:a|img|link)\b[^>]*>|@font-face\s*\{.*?\}|url\([^)]*\)"
+_NEEDS_THE_SITE = (
+    r'(?s)<script\b.*?</script>|</?(?:a|img|link)\b[^>]*>| on\w+="[^"]*"|@font-face\s*\{.*?\}|url\([^)]*\)'
+)
 _OFFLINE = """<head>
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
 <style>

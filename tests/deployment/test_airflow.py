@@ -119,14 +119,12 @@ def test_an_hour_runs_in_airflow_and_the_example_names_real_tables(airflow, tmp_
     assert assets - set(TABLES) == {"report", "exports/retriever", "exports/gdr", "exports/onepiece"}
     assert assets >= {name for name in TABLES if name.startswith("train_")}
 
-    airflow.configure(hourly={"sources": {"ads": f"{tmp_path}/ads-{{end:%d%H}}.csv"}})
-    write_ads(tmp_path, 2, ["Acme kettle", "Borg hose"])
-    output = airflow.call("dags", "test", "sidmill_hourly", hour(2, 20).isoformat())
+    log = [{"time": hour(number, 30).isoformat(), "type": "click", "item_id": number} for number in range(5)]
+    airflow.configure(hourly={"sources": {"events": str(write_csv(tmp_path / "log.csv", log))}}, late_hours=1)
+    output = airflow.call("dags", "test", "sidmill_hourly", hour(3, 20).isoformat())
     assert airflow.query("SELECT state FROM dag_run") == [("success",)], output[-4000:]
-    assert [(row["hour"], row["ad_ids"]) for row in delta_rows(airflow.warehouse, "int_abs_index")] == [
-        (hour(2), ["Borg hose"]),
-        (hour(2), ["Acme kettle"]),
-    ]
+    assert sorted(row["item_id"] for row in delta_rows(airflow.warehouse, "events")) == ["1", "2"]
+    assert [row["at"] for row in delta_rows(airflow.warehouse, "runs")] == [hour(3)]
 
 
 @pytest.mark.slow
@@ -169,4 +167,4 @@ def test_a_scheduler_backfills_waits_refuses_and_runs_every_dag(airflow, market)
     assert json.loads(airflow.query(events)[0][0]) == {"path": f"{airflow.warehouse}/exports/retriever/2026-03-05T0000"}
     assert (airflow.warehouse / "exports/retriever/2026-03-05T0000/manifest.json").exists()
     ran = {(row["job"], row["at"]) for row in delta_rows(airflow.warehouse, "runs")}
-    assert ran >= {("sids", hour(96)), ("tokenizer", hour(180)), ("maintain", hour(180))}
+    assert ran >= {("sids", hour(96)), ("intents", hour(180)), ("maintain", hour(180))}

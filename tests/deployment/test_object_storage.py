@@ -25,6 +25,7 @@ from jobs.tokenizer import tokenizer
 from jobs.training_sets import EXPORTS
 from schemas.inputs import EVENTS
 from schemas.logs import RUNS
+from sidmill.encoder import Encoder, EncoderSpec
 from sidmill.errors import InputError
 from sidmill.training.folders import RETRIEVER_DATA, Folder
 from tests.services import BIN, listens, running, set_options, small_spark, wait_for, weed
@@ -48,6 +49,7 @@ def s3a(tmp_path_factory, spark):
         "fs.s3a.endpoint": f"http://127.0.0.1:{ports['s3.port']}",
         "fs.s3a.endpoint.region": "us-east-1",
         "fs.s3a.path.style.access": "true",
+        "fs.s3a.change.detection.mode": "client",
         # The default chain of providers would go on to ask a cloud's metadata address.
         "fs.s3a.aws.credentials.provider": "org.apache.hadoop.fs.s3a.SimpleAWSCredentialsProvider",
         "fs.s3a.access.key": "key",
@@ -72,7 +74,7 @@ def place(s3a):
 def test_the_main_line_runs_on_object_storage(spark, place, market, tmp_path):
     files = Files(spark)
     files.write(f"{place}/in/catalog.csv", (market / "catalog.csv").read_bytes())
-    settings = load_settings(None, [f"embed.model={ENCODER}", "tokenizer.kind=rq-kmeans"])
+    settings = load_settings(None, [f"embed.model={ENCODER}", "tokenizer.train_encoder=true", "tokenizer.steps=2"])
     options = RunOptions(f"{place}/warehouse", day(5), settings)
 
     outcomes = run(spark, options, catalog=f"{place}/in/catalog.csv")
@@ -81,7 +83,10 @@ def test_the_main_line_runs_on_object_storage(spark, place, market, tmp_path):
     assert len(files.read(f"{place}/sids.csv").splitlines()) == items + 1
     for _ in range(2):
         EXPORTS["retriever"](spark, options, f"{place}/data")
-    assert Folder.open(files.on_driver(f"{place}/data"), RETRIEVER_DATA).read("sids").num_rows == items
+    data = Folder.open(files.on_driver(f"{place}/data"), RETRIEVER_DATA)
+    assert data.read("sids").num_rows == items
+    encoder = EncoderSpec.from_json(data.manifest["encoder"], data.path)
+    assert encoder.model == "fine-tuned" and Encoder(encoder).encode_queries(["kettle"]).shape == (1, 384)
 
     active = outcomes["tokenizer"].counts["active"]
     elsewhere = RunOptions(tmp_path / "local", day(5))
