@@ -54,6 +54,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--bestbuy", type=Path, help="its folder; by default the log is simulated")
     parser.add_argument("--work", type=Path, required=True)
+    parser.add_argument("--rows", nargs="+", choices=list(ROWS), default=list(ROWS))
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--set", action="append", default=[], metavar="SECTION.KEY=VALUE")
     arguments = parser.parse_args()
@@ -66,7 +67,7 @@ def main() -> None:
     base = load_settings(None, arguments.set).onepiece.model_dump()
     print(f"| {'Best Buy' if arguments.bestbuy else 'Simulated'} | Recall@10 | Recall@100 |\n| --- | --- | --- |")
     for name, switches in ROWS.items():
-        if arguments.bestbuy and name in NOT_ON_BEST_BUY:
+        if name not in arguments.rows or (arguments.bestbuy and name in NOT_ON_BEST_BUY):
             continue
         runs = []
         for seed in range(arguments.seeds):

@@ -35,9 +35,11 @@ def read_attributes(texts: pa.Array) -> pa.Array:
 
 def plain_text(text: str) -> str:
     """HTML as a browser would show it."""
-    reader = _TextReader()
     # Shops escape their HTML once more for a feed.
-    reader.feed(html.unescape(text) if "<" not in text and re.search(r"&lt;/?[a-z]", text) else text)
+    markup = html.unescape(text) if "<" not in text and re.search(r"&lt;/?[a-z]", text) else text
+    reader = _TextReader()
+    # The parser raises at a `<![` that it does not know, and takes quadratic time over tags that never close.
+    reader.feed(re.sub(r"<(?!!--|[^<>]*+>)", "&lt;", re.sub(r"<!\[CDATA\[|\]\]>", "", markup)).replace("<![", "<!"))
     reader.close()
     return "".join(reader.pieces)
 

@@ -11,9 +11,8 @@ _YES = ["true", "t", "yes", "y", "x", "instock", "available", "preorder", "backo
 _NO = ["false", "f", "no", "n", "outofstock", "soldout", "unavailable", "discontinued"]
 
 # A known tag, or an entity. "Size <M>" and "a < b" are plain text.
-_HTML = (
-    rf"(?i)</[a-z][a-z0-9]*>|<!--|<(?:a|b|br|div|hr|img|li|meta|p|span|strong|ul)(?:\s[^<>]*=[^<>]*)?\s*/?>|{ENTITY}"
-)
+_TAG = r"<(?:a|b|br|div|hr|img|li|meta|p|span|strong|ul)(?:\s[^<>=]*+=[^<>]*+)?\s*+/?>"
+_HTML = rf"(?i)</[a-z][a-z0-9]*>|<!--|{_TAG}|{ENTITY}"
 _CURRENCY = r"(?:[A-Za-z]{0,2}\p{Sc}|[A-Za-z]{3}|(?iu:zł|kr|kč|ft|fr|rs|rp|rm|руб|р|грн|лв|元|円|원)\.?)"
 _PRICE = rf"^{_CURRENCY}{{0,2}}([\d.,]*\d[.,]?(?:[Ee][+-]?\d+)?)-?{_CURRENCY}{{0,2}}$"
 # India groups by two above the thousands.

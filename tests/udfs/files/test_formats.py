@@ -126,8 +126,10 @@ def test_of_two_likely_sheets_the_user_names_one():
     ("markup", "text"),
     [
         ("<p>Soft<b>er</b>&nbsp;wool</p><ul><li>A</li><li>B &amp; C</li></ul>", "Softer wool A B & C"),
-        ("<style>p {}</style><!-- note -->5 < 6<script>alert(1)</script><br>end", "5 < 6 end"),
+        ("<style>p {}</style><!-- note <b>x</b> -->5 < 6<script>alert(1)</script><br>end", "5 < 6 end"),
         ("&lt;p&gt;Escaped &amp;amp; twice&lt;/p&gt;", "Escaped & twice"),
+        ("<![CDATA[<p>Pasted</p>]]><![ word]>text", "Pasted text"),
+        pytest.param("<a " * 100_000, "<a " * 100_000, id="unclosed"),
     ],
 )
 def test_html_becomes_the_text_that_a_browser_shows(markup, text):
