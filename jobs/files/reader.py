@@ -60,6 +60,11 @@ def rows_of(
         yield rows
 
 
+def joined_id(*parts: Column) -> Column:
+    """Without the null ones. Escaped, so that (a:b, c) and (a, b:c) stay two ids."""
+    return F.concat_ws(":", *(F.regexp_replace(part, r"([\\:])", r"\\$1") for part in parts))
+
+
 def quoted_column(name: str) -> Column:
     return F.col("`{}`".format(name.replace("`", "``")))
 
@@ -124,8 +129,7 @@ def _field(name: str, parts: Sequence[Part], cells: str) -> Column:
     if len(own) == 1 and not own[0][0].is_named:
         return values[0]
     if name.endswith("_id"):
-        # Escaped, so that (a:b, c) and (a, b:c) stay two ids.
-        joined = F.concat_ws(":", *(F.regexp_replace(F.coalesce(v, F.lit("")), r"([\\:])", r"\\$1") for v in values))
+        joined = joined_id(*(F.coalesce(v, F.lit("")) for v in values))
     elif own[0][0].is_named:
         joined = F.concat_ws("; ", *(F.when(v != "", F.concat(F.lit(f"{part.names[0]}: "), v)) for part, v in own))
     else:

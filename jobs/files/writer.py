@@ -14,6 +14,7 @@ from jobs.files.spreadsheet import escape_formula
 from sidmill.errors import InputError
 
 SUFFIXES = (".csv", ".jsonl", ".parquet")
+UNFINISHED_PREFIX = ".sidmill-"
 _UTC_TIMES = {"timeZone": "UTC", "timestampFormat": "yyyy-MM-dd'T'HH:mm:ss.SSSSSSXXX"}
 
 
@@ -46,7 +47,7 @@ def write_lines(lines: DataFrame, path: str) -> None:
 @contextmanager
 def folder_beside(files: Files, path: str) -> Iterator[str]:
     """A hidden folder to build in, from which a rename reaches `path`. It is gone after the block."""
-    unfinished = f"{files.qualified(path).rpartition('/')[0]}/.sidmill-{uuid.uuid4().hex}"
+    unfinished = f"{files.qualified(path).rpartition('/')[0]}/{UNFINISHED_PREFIX}{uuid.uuid4().hex}"
     if not files.make_folder(unfinished):
         raise InputError(f"Cannot write to the folder of {path}. Choose another place.")
     try:

@@ -58,7 +58,8 @@ def ingest(
     event_type = event_type and event_type_named(event_type, options.settings.ingest.event_names)
 
     with ExitStack() as held:
-        opener, inputs = Opener(spark, options, source, held), []
+        warehouse = Warehouse(spark, options.warehouse)
+        opener, inputs = Opener(warehouse, options.settings.ingest, source, held), []
         if (offers := changes if catalog is None else catalog) is not None:
             inputs.append(opener.catalog(str(offers), is_snapshot=changes is None, allow_deletions=allow_deletions))
         if queries is not None:
@@ -70,7 +71,6 @@ def ingest(
         if events is not None:
             inputs.append(opener.events(str(events), event_type, Interval(since, until) if since or until else None))
         if dry_run:
-            warehouse = Warehouse(spark, options.warehouse)
             return {each.table.name: Outcome("skipped", preview(warehouse, options, each, source)) for each in inputs}
         return {each.table.name: _run(spark, options, each, source) for each in inputs}
 

@@ -7,12 +7,12 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import DataFrame
 
+from conf.ingest import IngestSettings
 from jobs.core.frames import cached
 from jobs.core.history import last_good_run
 from jobs.core.job import Counts
-from jobs.core.options import RunOptions
 from jobs.core.progress import log
 from jobs.core.warehouse import Warehouse
 from jobs.files.fields import Part, chosen_columns, mapped_parts
@@ -48,10 +48,9 @@ class Input:
 class Opener:
     """Its inputs' rows stay cached for as long as `held` is open."""
 
-    def __init__(self, spark: SparkSession, options: RunOptions, source: str, held: ExitStack) -> None:
-        self._spark, self._source, self._held = spark, source, held
-        self._warehouse = Warehouse(spark, options.warehouse)
-        self._settings = options.settings.ingest
+    def __init__(self, warehouse: Warehouse, settings: IngestSettings, source: str, held: ExitStack) -> None:
+        self._spark, self._source, self._held = warehouse.spark, source, held
+        self._warehouse, self._settings = warehouse, settings
 
     def catalog(self, path: str, *, is_snapshot: bool, allow_deletions: bool) -> Input:
         mapping = self._settings.catalog

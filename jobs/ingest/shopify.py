@@ -7,6 +7,7 @@ from pyspark.sql import functions as F
 
 from conf.ingest import CatalogColumns
 from jobs.files.fields import Part, mapped_parts
+from jobs.files.reader import joined_id
 from jobs.ingest import values, verdicts
 from udfs.files.rows import column_key
 
@@ -71,14 +72,13 @@ def as_items(rows: DataFrame, mapping: CatalogColumns) -> DataFrame:
 
     # Shopify's word for a product with no options.
     chosen = [F.nullif(filled(f"option{n}_value"), F.lit("Default Title")) for n in OPTIONS]
-    escaped = (F.regexp_replace(part, r"([\\:])", r"\\$1") for part in (F.col("handle"), *chosen))
     quantity = values.decimal(F.col("quantity"))
     sells_on = F.lower(F.coalesce("policy", F.lit(""))).isin("continue", "true")
     is_sold_out = filled("tracker").isNotNull() & (quantity <= 0) & ~sells_on
     is_hidden = ~values.flag(F.col("published")) | (F.lower(filled("status")) != "active")
     is_image = F.col("problem").eqNullSafe(verdicts.IMAGE_ROW)
     made = {
-        "item_id": F.when(filled("handle").isNotNull(), F.concat_ws(":", *escaped)),
+        "item_id": F.when(filled("handle").isNotNull(), joined_id(F.col("handle"), *chosen)),
         "attributes": F.concat_ws(
             "; ",
             *(F.when(v.isNotNull(), F.concat_ws(": ", filled(f"option{n}_name"), v)) for n, v in enumerate(chosen, 1)),

@@ -17,6 +17,7 @@ from jobs.core.frames import from_rows
 from jobs.core.history import last_good_run
 from jobs.core.run import Run
 from jobs.embed import recipe_name, with_content
+from jobs.files.writer import UNFINISHED_PREFIX
 from jobs.registry import Registry, folder_of
 from schemas.ad_index import AD_INDEX_HOURS, AD_LABELS, INT_ABS_INDEX, INTENT_PROPOSALS, UNLABELLED_ADS
 from schemas.inputs import ADS, ITEMS
@@ -108,7 +109,7 @@ def expire_exports(run: Run) -> int:
     for kind in files.children(folder) if files.exists(folder) else []:
         entries = files.children(kind.path)
         whole = [entry for entry in entries if entry.is_folder and files.exists(f"{entry.path}/{MANIFEST}")]
-        unfinished = [entry for entry in entries if entry.name.startswith(".sidmill-")]
+        unfinished = [entry for entry in entries if entry.name.startswith(UNFINISHED_PREFIX)]
         for entry in {*[entry for entry in whole if entry not in unfinished][:-1], *unfinished}:
             if max((file.modified_ms for file in files.walk(entry)), default=cutoff_ms) < cutoff_ms:
                 files.delete(entry.path)

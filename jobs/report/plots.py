@@ -63,7 +63,8 @@ def timeline(title: str, series: Series) -> Markup:
     }
     if not lines:
         return Markup()
-    first, *_, last = sorted([at for points in lines.values() for at, _ in points] * 2)
+    times = [at for points in lines.values() for at, _ in points]
+    first, last = min(times), max(times)
     if first == last:
         return bars(title, {name: points[-1][1] for name, points in lines.items()})
     axes = _axes(f"{title}, over time")

@@ -9,7 +9,7 @@ from pyspark.sql import functions as F
 
 from conf.onepiece import ContextSettings
 from jobs.ads.history import live_ads
-from jobs.core.frames import to_rows
+from jobs.core.frames import cached, to_rows
 from jobs.core.options import RunOptions
 from jobs.core.warehouse import Warehouse
 from jobs.registry import Registry
@@ -97,10 +97,7 @@ def _add_serving_context(
     folder.add("users", "users", with_history(asking, recent, settings).drop(*REQUEST), ["user_id"])
 
     credited = credited_events(recent, searched_events(recent, settings, opening_type), settings, opening_type)
-    credited.persist()
-    try:
+    with cached(credited):
         asked = credited.select(F.lit(day).alias("day"), "query").distinct()
         contexts = query_contexts(credited, preference_anchors(credited, asked, settings), asked, settings)
         folder.add("queries", "queries", contexts.drop("day"), ["query"])
-    finally:
-        credited.unpersist()
