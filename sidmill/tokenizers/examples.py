@@ -89,6 +89,8 @@ class Examples:
         answering = self.answering_clusters[queries].tocoo()
         keys = np.arange(len(queries))[:, None] * len(self.clusters) + self.clusters[candidates]
         is_no_negative = np.isin(keys, answering.row.astype(np.int64) * len(self.clusters) + answering.col)
+        if not len(self.pairs):
+            is_no_negative = self.clusters[anchors[: size // 2], None] == self.clusters[candidates]
         return Draw(np.concatenate([candidates, mate_items[is_mate]]), len(anchors), mates, queries, is_no_negative)
 
 

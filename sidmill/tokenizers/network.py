@@ -148,9 +148,11 @@ class Joint(nn.Module):
 
         The first `anchors` items are trained on, and query i is answered by item i. `is_no_negative` is
         `[queries, anchors and hard negatives]`. `mates` is `[anchors, up to 5]` rows of `items`, padded with -1.
+        With no `queries`, items stand in for them.
         """
         weights = self._weights
-        everything = self.quantizer.project(self._vectors(items))
+        vectors = self._vectors(items)
+        everything = self.quantizer.project(vectors)
         h = everything[: is_no_negative.shape[1]]
         decoded, losses = self.quantizer.decode(h, weights.commitment)
         losses["reconstruction"] = squared_error(decoded, h)
@@ -160,7 +162,9 @@ class Joint(nn.Module):
             means = (everything[mates] * is_mate[..., None]).sum(1)[has_mates] / is_mate.sum(1, keepdim=True)[has_mates]
             losses["cluster"] = weights.cluster * squared_error(h[:anchors][has_mates], means)
         if weights.retrieval and len(is_no_negative):
-            asked = self.quantizer.project(self._vectors(queries))
+            asked = self.quantizer.project(
+                self._vectors(queries) if len(queries) else vectors[_stand_ins(mates[: len(is_no_negative)])]
+            )
             for name, answers in (("retrieval", h), ("retrieval_decoded", decoded)):
                 losses[name] = weights.retrieval * info_nce(asked, answers, is_no_negative, weights.temperature)
         return losses
@@ -169,6 +173,14 @@ class Joint(nn.Module):
         if self.text_encoder is None:
             return texts
         return F.normalize(self.text_encoder(texts)["sentence_embedding"].float(), dim=-1)
+
+
+def _stand_ins(mates: torch.Tensor) -> torch.Tensor:
+    """With no queries, each anchor is asked for by a mate, or else by itself.
+
+    InfoNCE is all that keeps items apart: every other loss is lowest when the head gives one vector for all.
+    """
+    return torch.where(mates[:, 0] >= 0, mates[:, 0], torch.arange(len(mates), device=mates.device))
 
 
 def squared_error(moved: torch.Tensor, target: torch.Tensor) -> torch.Tensor:

@@ -101,6 +101,15 @@ def test_joint_keeps_mates_together_where_kmeans_follows_the_noise(tmp_path, que
     assert share_together("joint") > share_together("rq-kmeans") + 0.25
 
 
+def test_joint_without_queries_does_not_draw_every_item_to_one_point(tmp_path):
+    data = examples(queries=False)
+    weights = fit_tokenizer(data, SPEC, recipe(kind="joint", steps=300), tmp_path / "joint", 120).weights
+    network, vectors = quantizer(data, 8)
+    network.load_weights(weights)
+    # The mean of unit vectors is as long as they are alike.
+    assert network.project(vectors).mean(0).norm() < 0.5
+
+
 def quantizer(data, decoded):
     torch.manual_seed(0)
     vectors = torch.tensor(data.item_vectors)
