@@ -22,8 +22,8 @@ class EmbedSettings(Section):
     """Goes before each item's text. By default the model's own."""
     query_prefix: str | None = None
     """Goes before each query. By default the model's own."""
-    precision: Literal["auto", "float32", "bfloat16"] = "auto"
-    """`auto` is bfloat16 on a GPU or CPU with instructions for it, and float32 elsewhere."""
+    precision: Literal["auto", "float32", "bfloat16", "int8"] = "auto"
+    """`auto` is the first of bfloat16, int8 and float32 that the GPU or CPU has instructions for."""
     batch_size: int = Field(64, ge=1)
     """Texts in one forward pass."""
     chunk_size: int = Field(10_000, ge=1)

@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -12,7 +13,7 @@ import numpy as np
 
 from sidmill.errors import InputError
 from sidmill.hub import folder_hash, quiet_hugging_face, unusable
-from sidmill.precision import fast_precision
+from sidmill.precision import fast_encoding_precision, use_int8
 
 # Families that need prefixes, by their model cards, but do not declare them in their files: (query, item).
 _UNDECLARED_PREFIXES = {
@@ -20,6 +21,17 @@ _UNDECLARED_PREFIXES = {
     r"bge-(small|base|large)-en": ("Represent this sentence for searching relevant passages: ", ""),
     r"bge-(small|base|large)-zh": ("为这个句子生成表示以用于检索相关文章：", ""),
 }
+
+# A few outlying activations can spoil int8 for a model, so each must first keep these texts' vectors.
+_INT8_PROBES = (
+    "Cordless drill driver 18V, 2 x 5.0Ah batteries and charger | DCD796P2",
+    "Women's wool coat, navy, size M",
+    "Кофе молотый 250 г вакуумная упаковка",
+    "无线蓝牙耳机 降噪 黑色",
+    "3/8 in. x 4 ft. x 8 ft.",
+    "tv",
+)
+MIN_INT8_COSINE = 0.995
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,15 +78,16 @@ class Encoder:
                 f"The files in {source} are not those that the tokenizer was trained on. Restore them, and keep "
                 "a new model in a folder of its own."
             )
-        device = "cuda" if torch.cuda.is_available() else "cpu"
-        precision = fast_precision() if precision == "auto" else precision
+        precision = fast_encoding_precision() if precision == "auto" else precision
+        device = "cuda" if torch.cuda.is_available() and precision != "int8" else "cpu"
+        dtype = torch.bfloat16 if precision == "bfloat16" else torch.float32
         try:
             self.network = SentenceTransformer(
                 source,
                 revision=None if is_folder else spec.revision,
                 device=device,
                 trust_remote_code=False,
-                model_kwargs={"use_safetensors": True, "dtype": getattr(torch, precision)},
+                model_kwargs={"use_safetensors": True, "dtype": dtype},
             )
         except (OSError, ValueError) as error:
             raise unusable(source, "embed.model", error) from None
@@ -88,6 +101,7 @@ class Encoder:
         own_query = prompts.get("query") or default or usual_query
         self._item_prefix = own_item if spec.item_prefix is None else spec.item_prefix
         self._query_prefix = own_query if spec.query_prefix is None else spec.query_prefix
+        self.precision = self._int8_if_faithful() if precision == "int8" else precision
 
     def encode_items(self, texts: Sequence[str], batch_size: int = 64) -> np.ndarray:
         """Unit vectors in float32, `[texts, dimensions]`."""
@@ -116,13 +130,33 @@ class Encoder:
         )
 
     def _encode(self, texts: Sequence[str], prefix: str, task: str, batch_size: int) -> np.ndarray:
-        encoded = self.network.encode(
-            list(texts),
+        order = np.argsort(self._lengths(texts, prefix, task), kind="stable")
+        encode = partial(
+            self.network.encode,
             prompt=prefix,
             task=task,
             batch_size=batch_size,
             convert_to_tensor=True,
             show_progress_bar=False,
         )
-        vectors = encoded.float().cpu().numpy()
+        batches = (
+            [texts[at] for at in order[start : start + batch_size]] for start in range(0, len(texts), batch_size)
+        )
+        vectors = np.concatenate([encode(batch).float().cpu().numpy() for batch in batches])[np.argsort(order)]
         return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+
+    def _lengths(self, texts: Sequence[str], prefix: str, task: str) -> list[int]:
+        """Batches by characters are a fifth padding. On a CPU, that costs more than tokenizing twice."""
+        if self.network.device.type == "cpu":
+            features = self.network.preprocess(list(texts), prompt=prefix, task=task)
+            if "attention_mask" in features:
+                return features["attention_mask"].sum(1).tolist()
+        return list(map(len, texts))
+
+    def _int8_if_faithful(self) -> str:
+        exact = self.encode_items(_INT8_PROBES)
+        use_int8(self.network)
+        if (exact * self.encode_items(_INT8_PROBES)).sum(1).min() >= MIN_INT8_COSINE:
+            return "int8"
+        use_int8(self.network, False)
+        return "float32"

@@ -6,6 +6,7 @@ from transformers import AutoModel, AutoTokenizer
 from sidmill.encoder import Encoder, EncoderSpec
 from sidmill.errors import InputError
 from sidmill.hub import pin
+from sidmill.simulator import simulate
 from tests.support import ENCODER
 
 TEXTS = ["Electric kettle 1.7 L", "Cordless drill 18 V with two batteries and a case"]
@@ -47,6 +48,27 @@ def test_a_folder_brings_its_own_pooling_and_prefix_and_may_not_change_unseen(tm
     assert spec_of(tmp_path).id != spec.id
     with pytest.raises(InputError, match="not those that the tokenizer was trained on"):
         Encoder(spec)
+
+
+@pytest.mark.parametrize("precision", ["float32", "bfloat16", "int8"])
+def test_each_text_keeps_its_vector_in_any_precision_and_batch(precision):
+    texts = [offer.title for offer in simulate(12).offers]
+    expected, encoder = pooled(ENCODER, texts, lambda state: state.mean(0)), Encoder(spec_of(ENCODER), precision)
+    assert encoder.precision == precision
+    for batch_size in (3, 64):
+        assert (encoder.encode_items(texts, batch_size) * expected).sum(1).min() > 0.99
+
+
+def test_a_model_that_int8_spoils_runs_in_float32(tmp_path):
+    network = AutoModel.from_pretrained(ENCODER)
+    # One huge activation that the layer ignores, and that leaves int8 no room for the others.
+    layer = network.encoder.layer[-1]
+    layer.intermediate.dense.bias.data[0], layer.output.dense.weight.data[:, 0] = 1e4, 0
+    network.save_pretrained(tmp_path)
+    AutoTokenizer.from_pretrained(ENCODER).save_pretrained(tmp_path)
+    encoder = Encoder(spec_of(tmp_path), "int8")
+    assert encoder.precision == "float32"
+    np.testing.assert_allclose(encoder.encode_items(TEXTS), pooled(tmp_path, TEXTS, lambda s: s.mean(0)), atol=1e-5)
 
 
 def test_pickled_weights_are_refused(tmp_path):
