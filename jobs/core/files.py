@@ -54,6 +54,7 @@ class Files:
         self._new_path = jvm.org.apache.hadoop.fs.Path
         self._codecs = jvm.org.apache.hadoop.io.compress.CompressionCodecFactory
         self._file_util = jvm.org.apache.hadoop.fs.FileUtil
+        self._digests = jvm.org.apache.commons.codec.digest.DigestUtils
         self._conf = spark._jsparkSession.sessionState().newHadoopConf()
 
     def qualified(self, path: str) -> str:
@@ -98,6 +99,12 @@ class Files:
         codec = self._codecs(self._conf).getCodec(location)
         with closing(system.open(location)) as stream:
             return bytes((codec.createInputStream(stream) if codec else stream).readNBytes(limit))
+
+    def digest(self, path: str) -> str:
+        """Of its bytes as they are stored."""
+        system, location = self._locate(path)
+        with closing(system.open(location)) as stream:
+            return self._digests.sha256Hex(stream)
 
     def write(self, path: str, content: bytes) -> None:
         """Write under a hidden name and rename, so that a reader finds all of the file or none."""

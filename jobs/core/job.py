@@ -65,17 +65,20 @@ class Job:
         scope: str = "",
         parameters: Mapping[str, Any] | None = None,
         always: bool = False,
+        request: str | None = None,
     ) -> Outcome:
-        """Call `work`, unless the tables, the settings and `parameters` are as the last run of `scope` left them."""
+        """Call `work`, unless the tables, the settings and `parameters` are as the last run of `scope` left them.
+
+        Where `parameters` are costly to work out, `request` stands for all that they follow from.
+        """
         warehouse = Warehouse(spark, options.warehouse)
         for table in self.reads:
             warehouse.require(table)
-        settings = options.settings.model_dump(mode="json", include=set(self.sections)) | dict(parameters or {})
+        settings = self._settings(options, parameters or {})
 
         with warehouse.locked(self.writes):
             started = time.monotonic()
-            inputs = {table: warehouse.version(table) for table in (*self.reads, *self.may_read)}
-            run = Run(warehouse, options, scope=scope, inputs=inputs, writes=self.writes, shares=self.shares)
+            run = self._pinned(warehouse, options, scope)
             last = history.last_good_run(warehouse, self.name, scope)
             last_counts = json.loads(last["counts"]) if last else {}
             label = f"{self.name} {scope}".strip()
@@ -83,6 +86,8 @@ class Job:
             def record(status: str, counts: Counts, message: str | None = None) -> None:
                 row = self._run_row(run, settings) | {"scope": scope, "status": status, "message": message}
                 row |= {"counts": json.dumps(counts), "seconds": time.monotonic() - started}
+                if request:
+                    row["settings"] = json.dumps(settings | {"request": request})
                 history.record(warehouse, row, run.results, run.note)
 
             newest = self._newest_time(run, last, scope) if self.only_moves_forward else None
@@ -112,6 +117,25 @@ class Job:
             record("done", counts)
             log.info("%s: %s", label, _rate(counts, time.monotonic() - started))
             return Outcome("done", counts)
+
+    def parameters_if_fresh(
+        self, warehouse: Warehouse, options: RunOptions, scope: str, request: str
+    ) -> dict[str, Any] | None:
+        """Those of its last run, if that had this `request` and nothing has changed since. It takes no lock."""
+        last = history.last_good_run(warehouse, self.name, scope)
+        recorded = json.loads(last["settings"]) if last else {}
+        if last is None or recorded.pop("request", None) != request:
+            return None
+        parameters = {name: value for name, value in recorded.items() if name not in self.sections}
+        fingerprint = self._fingerprint(self._pinned(warehouse, options, scope), self._settings(options, parameters))
+        return parameters if fingerprint == last["fingerprint"] else None
+
+    def _settings(self, options: RunOptions, parameters: Mapping[str, Any]) -> dict[str, Any]:
+        return options.settings.model_dump(mode="json", include=set(self.sections)) | dict(parameters)
+
+    def _pinned(self, warehouse: Warehouse, options: RunOptions, scope: str) -> Run:
+        inputs = {table: warehouse.version(table) for table in (*self.reads, *self.may_read)}
+        return Run(warehouse, options, scope=scope, inputs=inputs, writes=self.writes, shares=self.shares)
 
     def _newest_time(self, run: Run, last: history.RunRow | None, scope: str) -> datetime | None:
         main = self.writes[-1]

@@ -1,5 +1,7 @@
 """From a file, a folder or a glob to the things that Spark can read."""
 
+import hashlib
+import json
 import re
 from contextlib import suppress
 from dataclasses import dataclass
@@ -34,12 +36,19 @@ _BY_SUFFIX = {
 }
 _READABLE = "CSV, TSV, JSON, XML, Excel (.xlsx), Parquet or Delta"
 TABLE_PREFIX = "table:"
+# The driver hashes files alone, so past this it is no quicker than executors that parse them.
+MAX_HASHED_BYTES = 1 << 30
 
 
 @dataclass(frozen=True)
 class Source:
     path: str
     format: Format
+
+    @property
+    def is_table(self) -> bool:
+        """Whether Spark reads it with no parser of ours."""
+        return self.format in (Format.PARQUET, Format.DELTA, Format.TABLE)
 
 
 def locate(spark: SparkSession, path: str) -> list[Source]:
@@ -64,6 +73,17 @@ def locate(spark: SparkSession, path: str) -> list[Source]:
     if not sources:
         raise InputError(f"{path} is empty. Give a file with a header and at least one row.")
     return sources
+
+
+def bytes_digest(spark: SparkSession, path: str) -> str | None:
+    """Of the names and bytes of the files that would have to be parsed. None for tables, and for large inputs."""
+    files, sources = Files(spark), locate(spark, path)
+    if any(source.is_table for source in sources) or sum(files.status(s.path).size for s in sources) > MAX_HASHED_BYTES:
+        return None
+    try:
+        return hashlib.sha256(json.dumps([(s.path, files.digest(s.path)) for s in sources]).encode()).hexdigest()
+    except Py4JJavaError as error:
+        raise InputError(f"Cannot open {path!r}: {first_line_of(error)}") from None
 
 
 def _is_table(spark: SparkSession, name: str) -> bool:

@@ -46,7 +46,7 @@ def shapes_of(
     for source in locate(spark, path):
         file = shown_path(source.path)
         try:
-            if source.format in (Format.PARQUET, Format.DELTA, Format.TABLE):
+            if source.is_table:
                 shapes.append(Shape(source, _table(spark, source)))
             else:
                 shapes.append(Shape(source, _layout(spark, files, source, parts, encoding, sheet)))

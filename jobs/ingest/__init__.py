@@ -1,10 +1,12 @@
 """The `ingest` job: from users' files to `items`, `query_labels`, `ads`, `events` and `users`."""
 
 import re
+from collections.abc import Callable
 from contextlib import ExitStack
 from datetime import datetime
-from functools import partial
+from functools import cache, partial
 from os import PathLike
+from typing import Any
 
 from pyspark.sql import SparkSession
 
@@ -12,12 +14,14 @@ from jobs.core.job import Counts, Job, Outcome
 from jobs.core.options import RunOptions, in_utc
 from jobs.core.run import Run
 from jobs.core.warehouse import Warehouse
+from jobs.files.locate import bytes_digest
 from jobs.ingest.events import event_type_named
 from jobs.ingest.inputs import Input, Opener
 from jobs.ingest.interval import Interval
 from jobs.ingest.preview import preview
 from jobs.ingest.verdicts import DEFAULT_SOURCE, content_digest, gate_rejections
-from schemas.inputs import EVENTS, REJECTED_ROWS
+from schemas.inputs import ADS, EVENTS, ITEMS, QUERY_LABELS, REJECTED_ROWS, USERS
+from schemas.table import Table
 from sidmill.errors import InputError
 
 Location = str | PathLike[str]
@@ -59,41 +63,46 @@ def ingest(
 
     with ExitStack() as held:
         warehouse = Warehouse(spark, options.warehouse)
-        opener, inputs = Opener(warehouse, options.settings.ingest, source, held), []
-        if (offers := changes if catalog is None else catalog) is not None:
-            inputs.append(opener.catalog(str(offers), is_snapshot=changes is None, allow_deletions=allow_deletions))
-        if queries is not None:
-            inputs.append(opener.queries(str(queries)))
-        if ads is not None:
-            inputs.append(opener.ads(str(ads), allow_deletions=allow_deletions))
-        if users is not None:
-            inputs.append(opener.users(str(users)))
-        if events is not None:
-            inputs.append(opener.events(str(events), event_type, Interval(since, until) if since or until else None))
+        opener = Opener(warehouse, options.settings.ingest, source, held)
+        offers, interval = changes if catalog is None else catalog, Interval(since, until) if since or until else None
+        offered: list[tuple[Table, Location | None, Callable[..., Input], dict[str, Any]]] = [
+            (ITEMS, offers, opener.catalog, {"is_snapshot": changes is None, "allow_deletions": allow_deletions}),
+            (QUERY_LABELS, queries, opener.queries, {}),
+            (ADS, ads, opener.ads, {"allow_deletions": allow_deletions}),
+            (USERS, users, opener.users, {}),
+            (EVENTS, events, opener.events, {"event_type": event_type, "interval": interval}),
+        ]
+        inputs = {table: partial(read, str(path), **mode) for table, path, read, mode in offered if path is not None}
         if dry_run:
-            return {each.table.name: Outcome("skipped", preview(warehouse, options, each, source)) for each in inputs}
-        return {each.table.name: _run(spark, options, each, source) for each in inputs}
+            opened = [open_input() for open_input in inputs.values()]
+            return {each.table.name: Outcome("skipped", preview(warehouse, options, each, source)) for each in opened}
+        jobs = {table.name: _prepared(warehouse, options, table, read, source) for table, read in inputs.items()}
+        return {name: job() for name, job in jobs.items()}
 
 
-def _run(spark: SparkSession, options: RunOptions, given: Input, source: str) -> Outcome:
+def _prepared(
+    warehouse: Warehouse, options: RunOptions, table: Table, open_input: partial[Input], source: str
+) -> Callable[[], Outcome]:
+    """The input's job, with its rows read. Files whose bytes are those of the last run are not parsed."""
     job = Job(
         name="ingest",
-        writes=[given.table],
+        writes=[table],
         shares=[REJECTED_ROWS],
         sections=["ingest"],
         records_skips=True,
-        only_moves_forward=given.table is not EVENTS,
+        only_moves_forward=table is not EVENTS,
     )
-    return job.run(
-        spark,
-        options,
-        partial(_publish, given=given, source=source),
-        scope=f"{given.table.name}/{source}",
-        parameters={"input": given.path, "digest": content_digest(given.rows), **given.mode},
-    )
+    scope, opened = f"{table.name}/{source}", cache(open_input)
+    files = bytes_digest(warehouse.spark, *open_input.args)
+    request = files and f"{files} {open_input.keywords}"
+    parameters = job.parameters_if_fresh(warehouse, options, scope, request) if request else None
+    if parameters is None:
+        parameters = {"input": opened().path, "digest": content_digest(opened().rows), **opened().mode}
 
+    def publish(run: Run) -> Counts:
+        given = opened()
+        judged = run.keep(given.judge(given.rows, run.read(table)))
+        counts = gate_rejections(run, table, judged)
+        return counts | given.publish(run, judged, path=given.path, source=source) | {"columns": given.columns}
 
-def _publish(run: Run, given: Input, source: str) -> Counts:
-    judged = run.keep(given.judge(given.rows, run.read(given.table)))
-    counts = gate_rejections(run, given.table, judged)
-    return counts | given.publish(run, judged, path=given.path, source=source) | {"columns": given.columns}
+    return partial(job.run, warehouse.spark, options, publish, scope=scope, parameters=parameters, request=request)

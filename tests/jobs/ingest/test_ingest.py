@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 
 import pytest
@@ -99,6 +100,27 @@ def test_an_older_snapshot_changes_nothing_even_after_a_skipped_one(spark, optio
         "outdated",
     ]
     assert titles(spark, options) == {"a": "Pan", "b": "Pot"}
+
+
+def test_the_same_bytes_are_not_parsed_again_unless_something_else_changed(spark, options, file, caplog):
+    def is_parsed(*overrides, **arguments):
+        caplog.clear()
+        with caplog.at_level("INFO", "sidmill"):
+            ingest(spark, options(1, *overrides), catalog=catalog, **arguments)
+        return "ingest: reading" in caplog.text
+
+    catalog = file("item_id,title,other", "a,Pan,Pot")
+    assert [is_parsed(), is_parsed()] == [True, False]
+
+    before = catalog.stat()
+    file("item_id,title,other", "a,Wok,Pot")
+    os.utime(catalog, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert is_parsed() and titles(spark, options) == {"a": "Wok"}
+
+    put(spark, options(), ITEMS, [item("a", "Edited by another tool")])
+    assert is_parsed() and titles(spark, options) == {"a": "Wok"}
+    assert is_parsed("ingest.catalog.title=other") and titles(spark, options) == {"a": "Pot"}
+    assert is_parsed("ingest.catalog.title=other", allow_deletions=True)
 
 
 def test_changes_touch_only_their_rows_and_columns(spark, options, file):
