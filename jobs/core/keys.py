@@ -22,7 +22,8 @@ def with_key_checks(change: Change, stored: DataFrame | None) -> tuple[DataFrame
 
     is_rival = F.col("_rival_in") if "_rival_in" in rows.columns else F.lit(None)
     flags = {}
-    for rule in rules:
+    # Rows that are grouped by some columns need no second shuffle to be grouped by more.
+    for rule in sorted(rules, key=lambda rule: len(rule.columns)):
         counts = F.when(F.col("_is_changed"), F.expr(rule.where)).otherwise(is_rival == rule.name)
         group = Window.partitionBy(*rule.columns)
         if rule.owner:

@@ -42,6 +42,7 @@ class Run:
         # The main table's lock covers this folder, so the next run clears what a killed one left.
         self.scratch = warehouse.scratch(writes[-1])
         self._writes, self._shares = writes, shares
+        self._kept: list[DataFrame] = []
 
     @property
     def input_numbers(self) -> dict[str, int | None]:
@@ -62,8 +63,10 @@ class Run:
         """Compute `rows` now, once, and cut their lineage. Unlike a cache, this outlives a lost executor."""
         # Some object stores go on listing a folder that was deleted, so no name is used twice.
         path = f"{self.scratch}/{uuid.uuid4().hex}"
-        rows.write.parquet(path)
-        return self.spark.read.schema(rows.schema).parquet(literal_path(path))
+        # Most columns here are hashes, ids or titles, for which a dictionary is built only to be given up.
+        rows.write.option("parquet.enable.dictionary", "false").parquet(path)
+        self._kept.append(self.spark.read.schema(rows.schema).parquet(literal_path(path)))
+        return self._kept[-1]
 
     def check(self, table: Table, rows: DataFrame, *checks: Check) -> None:
         """Gate `table` on rows that are not its own, such as the items that a snapshot would delete."""
@@ -90,7 +93,9 @@ class Run:
 
     def _computed(self, change: Change) -> Change:
         table = change.table
-        rows = self.keep(change.rows.select(*table.column_names).to(spark_schema(table)))
+        rows = change.rows.select(*table.column_names).to(spark_schema(table))
+        if not any(change.rows is kept for kept in self._kept):
+            rows = self.keep(rows)
         if isinstance(change, Merge) and change.deleted_keys is not None:
             return Merge(table, rows, self.keep(change.deleted_keys.select(*table.key).distinct()))
         return replace(change, rows=rows)

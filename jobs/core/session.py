@@ -19,6 +19,19 @@ DELTA_EXTENSION = "io.delta.sql.DeltaSparkSessionExtension"
 # A Python worker that holds the default encoder, with its share of the heap.
 BYTES_PER_LOCAL_TASK = 3 << 30
 _READ_AT_LAUNCH = ("spark.master", "spark.driver.", "spark.jars")
+_JVM_OPTIONS = (
+    "-XX:+UseParallelGC",
+    # Loading Spark's classes would otherwise set off several full collections.
+    "-XX:MetaspaceSize=384m",
+    # Left alone, the optimising compiler spends two fifths of a job's CPU time, mostly on Spark's planner.
+    # With these, it takes only the loops over rows.
+    "-XX:Tier4InvocationThreshold=100000",
+    "-XX:Tier4MinInvocationThreshold=12000",
+    "-XX:Tier4CompileThreshold=300000",
+    "-XX:Tier4BackEdgeThreshold=200000",
+    "-XX:FreqInlineSize=150",
+    "-XX:InlineSmallCode=1200",
+)
 
 # For small data. Spark's fixed costs are mostly the JVM's optimising compiler, which such a run never repays.
 QUICK_START = {"driver.extraJavaOptions": "-XX:+UseParallelGC -XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m"}
@@ -44,13 +57,15 @@ def start_spark(properties: Mapping[str, str] | None = None) -> SparkSession:
     """A session with Delta. `properties` lack their `spark.` prefix, and yield to spark-submit's own."""
     wanted = {f"spark.{key}": value for key, value in (properties or {}).items()}
     os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
-    if "PYSPARK_GATEWAY_PORT" in os.environ:
+    if is_submitted := "PYSPARK_GATEWAY_PORT" in os.environ:
         SparkContext._ensure_initialized()
     elif SparkContext._gateway is None:
         _launch_jvm(wanted)
 
     conf = SparkConf()
     is_local = conf.get("spark.master", "local").startswith("local")
+    if is_local and not is_submitted:
+        wanted.setdefault("spark.python.daemon.module", "udfs.daemon")
     for key, value in (DEFAULTS | (_local_defaults() if is_local else {}) | wanted).items():
         conf.setIfMissing(key, value)
     _add_delta(conf, is_local)
@@ -88,6 +103,9 @@ def _local_defaults() -> dict[str, str]:
         # Generated code is cached by class loader, and isolation gives each query a new one.
         "spark.sql.artifact.isolation.enabled": "false",
         "spark.sql.codegen.cache.maxEntries": "2000",
+        # Otherwise glibc hands back the memory of each large array, and the next one faults it in again.
+        "spark.executorEnv.MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+        "spark.executorEnv.MALLOC_TRIM_THRESHOLD_": str(256 << 20),
     }
 
 
@@ -97,7 +115,7 @@ def _launch_jvm(wanted: dict[str, str]) -> None:
     at_launch = {
         "spark.master": f"local[{_local_cores()}]",
         "spark.driver.memory": "3g",
-        "spark.driver.extraJavaOptions": "-XX:+UseParallelGC",
+        "spark.driver.extraJavaOptions": " ".join(_JVM_OPTIONS),
     } | wanted
     if at_launch["spark.master"].startswith("local"):
         os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
