@@ -7,7 +7,7 @@ from os import PathLike
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from jobs.clusters.candidates import candidate_changes, find_candidates
+from jobs.clusters.candidates import find_candidates
 from jobs.clusters.identity import with_cluster_ids
 from jobs.clusters.knowledge import GIVEN_PARTS, LABEL_PARTS, gather_knowledge
 from jobs.clusters.linkage import in_components, linked_offers
@@ -65,7 +65,7 @@ def _cluster(run: Run, given_rows: DataFrame | None, label_rows: DataFrame | Non
     if stored is not None:
         main = Merge(PRODUCT_CLUSTERS, rows, stored.join(linked, "item_id", "left_anti"))
     history = Replace(CLUSTER_CHANGES, changes.withColumn("at", F.lit(run.at)), {"revision": str(revision)})
-    *_, relinked = run.publish(*knowledge.changes, *candidate_changes(run, found), history, main)
+    *_, relinked = run.publish(*knowledge.changes, *found.changes, history, main)
     return {
         "offers": offers,
         "clusters": run.read(PRODUCT_CLUSTERS).select("cluster_id").distinct().count(),

@@ -16,19 +16,19 @@ from jobs.core.frames import from_rows, to_rows
 from jobs.core.progress import log
 from jobs.core.run import Run
 from schemas.clusters import CLUSTER_CANDIDATES, CLUSTER_MODEL
+from sidmill.matching.context import FLOOR
 from sidmill.matching.labels import Label
 from sidmill.matching.scoring import Model
 from sidmill.matching.weights import Weights
-
-_CANDIDATE = ["other_id", "likeness", "same_seller", "seller", "other_seller", "score"]
+from udfs.matching import PAIR
 
 
 @dataclass(frozen=True)
 class Found:
     model: Broadcast[Model]
-    model_row: dict[str, Any]
     candidates: DataFrame
     """The rows of `cluster_candidates`."""
+    changes: list[Change]
     is_full_run: bool
     pairs_scored: int
 
@@ -43,15 +43,6 @@ def find_candidates(run: Run, listings: DataFrame, labels: Sequence[Label], shar
         yield found
     finally:
         found.model.destroy()
-
-
-def candidate_changes(run: Run, found: Found) -> list[Change]:
-    if found.is_full_run:
-        model = from_rows(run.spark, CLUSTER_MODEL, [found.model_row]).coalesce(1)
-        return [Replace(CLUSTER_MODEL, model), Replace(CLUSTER_CANDIDATES, found.candidates)]
-    stored = run.read(CLUSTER_CANDIDATES)
-    changed = found.candidates.join(stored, CLUSTER_CANDIDATES.column_names, "left_anti")
-    return [Merge(CLUSTER_CANDIDATES, changed, stored.join(found.candidates, "listing_id", "left_anti"))]
 
 
 def _full_run(run: Run, listings: DataFrame, labels: Sequence[Label], basis: str, shards: int) -> Found:
@@ -70,11 +61,11 @@ def _full_run(run: Run, listings: DataFrame, labels: Sequence[Label], basis: str
     shared = broadcast(model)
     row = model_row(model, basis, settings)
     pairs_scored = _announced(nearest)
-    pairs = run.keep(compared_pairs(nearest, listings, shared, shards))
+    lists = run.keep(compared_pairs(nearest, listings, shared, shards))
     heads = _heads(listings, nearest, settings.candidates, row["model_id"], in_full_run=True)
-    return Found(
-        shared, row, run.keep(_nested(heads, scored_pairs(pairs, listings, shared, shards))), True, pairs_scored
-    )
+    candidates = run.keep(_with_candidates(heads, scored_pairs(lists, listings, shared, shards)))
+    learnt = Replace(CLUSTER_MODEL, from_rows(run.spark, CLUSTER_MODEL, [row]).coalesce(1))
+    return Found(shared, candidates, [learnt, Replace(CLUSTER_CANDIDATES, candidates)], True, pairs_scored)
 
 
 def _increment(run: Run, listings: DataFrame, row: dict[str, Any], shards: int) -> Found | None:
@@ -97,15 +88,34 @@ def _increment(run: Run, listings: DataFrame, row: dict[str, Any], shards: int) 
     nearest = run.keep(near.join(bars, "listing_id", "left").where(clears_bar).drop("min_cosine"))
     pairs_scored = _announced(nearest)
 
-    live = stored.join(listings, "listing_id", "left_semi")
-    other_ids = listings.select(F.col("listing_id").alias("other_id"))
-    old_pairs = live.select("listing_id", F.inline("candidates")).drop("score").join(other_ids, "other_id", "left_semi")
-    pairs = run.keep(compared_pairs(nearest, listings, shared, shards).unionByName(old_pairs))
-    new_heads = _heads(known.where(is_unseen), nearest, settings.candidates, row["model_id"], in_full_run=False)
-    heads = new_heads.unionByName(live.drop("candidates"))
-    return Found(
-        shared, row, run.keep(_nested(heads, scored_pairs(pairs, listings, shared, shards))), False, pairs_scored
+    new_lists = run.keep(compared_pairs(nearest, listings, shared, shards))
+    gone = run.keep(stored.select("listing_id").join(listings, "listing_id", "left_anti"))
+    live, unseen = stored.join(gone, "listing_id", "left_anti"), known.where(is_unseen)
+    old_lists = live.select("listing_id", *(f"candidates.{name}" for name in PAIR))
+    lost = run.keep(_pairs_in(old_lists).join(gone.toDF("other_id"), "other_id", "left_semi"))
+    stale = _with_stale_scores(_pairs_in(new_lists).unionByName(lost), _pairs_in(old_lists))
+    stale = run.keep(stale.union(unseen.select("listing_id")).distinct())
+
+    left = _pairs_in(old_lists.join(lost, "listing_id", "left_semi")).join(
+        gone.toDF("other_id"), "other_id", "left_anti"
     )
+    lists = new_lists.unionByName(old_lists.join(lost, "listing_id", "left_anti")).unionByName(
+        left.select("listing_id", *(F.array(name).alias(name) for name in PAIR))
+    )
+    scored = scored_pairs(lists, listings.join(stale, "listing_id", "left_semi"), shared, shards)
+    new_heads = _heads(unseen, nearest, settings.candidates, row["model_id"], in_full_run=False)
+    heads = new_heads.unionByName(live.drop("candidates").join(stale, "listing_id", "left_semi"))
+    rescored = run.keep(_with_candidates(heads, scored))
+    candidates = rescored.unionByName(live.join(stale, "listing_id", "left_anti"))
+    return Found(shared, candidates, [Merge(CLUSTER_CANDIDATES, rescored, gone)], False, pairs_scored)
+
+
+def _with_stale_scores(changed_pairs: DataFrame, old_pairs: DataFrame) -> DataFrame:
+    """The listings that gained or lost a pair, and those that are like one that gained or lost a rival."""
+    is_alike = F.col("likeness") > FLOOR
+    stirred = changed_pairs.where(is_alike).select(F.col("listing_id").alias("other_id"))
+    neighbours = old_pairs.where(is_alike).join(stirred, "other_id", "left_semi")
+    return changed_pairs.select("listing_id").union(neighbours.select("listing_id"))
 
 
 def _announced(nearest: DataFrame) -> int:
@@ -116,7 +126,7 @@ def _announced(nearest: DataFrame) -> int:
 
 def _heads(listings: DataFrame, nearest: DataFrame, limit: int, model_id: str, *, in_full_run: bool) -> DataFrame:
     """Rows of `cluster_candidates` without their candidates."""
-    last_places = nearest.where(F.col("rank") == limit)
+    last_places = nearest.where(F.col("rank") == limit).select("listing_id", "cosine")
     return listings.join(last_places, "listing_id", "left").select(
         "listing_id",
         F.lit(model_id).alias("model_id"),
@@ -125,6 +135,9 @@ def _heads(listings: DataFrame, nearest: DataFrame, limit: int, model_id: str, *
     )
 
 
-def _nested(heads: DataFrame, scored: DataFrame) -> DataFrame:
-    lists = scored.groupBy("listing_id").agg(F.sort_array(F.collect_list(F.struct(*_CANDIDATE))).alias("candidates"))
-    return heads.join(lists, "listing_id", "left").withColumn("candidates", F.coalesce("candidates", F.array()))
+def _with_candidates(heads: DataFrame, scored: DataFrame) -> DataFrame:
+    return heads.join(scored, "listing_id", "left").withColumn("candidates", F.coalesce("candidates", F.array()))
+
+
+def _pairs_in(lists: DataFrame) -> DataFrame:
+    return lists.select("listing_id", F.inline(F.arrays_zip(*PAIR)))

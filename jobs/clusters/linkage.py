@@ -28,11 +28,10 @@ def in_components(listings: DataFrame, settings: ClustersSettings, keep: Keep) -
     edges = by_key.where(F.col("a") != F.col("b")).union(pairs.select("listing_id", "other_id"))
 
     placed = listings.join(components(edges, keep).withColumnRenamed("node", "listing_id"), "listing_id", "left")
-    content = F.xxhash64("model_id", "listing_id", F.to_json("offers"), "candidates.other_id", "candidates.score")
+    scored = ["candidates.other_id", "candidates.score"]
+    content = F.xxhash64("model_id", "listing_id", F.to_json("offers"), *scored)
     component_hash = F.bit_xor(content).over(Window.partitionBy(F.coalesce("component", "listing_id")))
-    return placed.select(
-        "listing_id", "terms", "title_key", "offers", "candidates", component_hash.alias("component_hash")
-    )
+    return placed.select("listing_id", "terms", "title_key", "offers", *scored, component_hash.alias("component_hash"))
 
 
 def linked_offers(placed: DataFrame, model: Broadcast[Model], settings: ClustersSettings, shards: int) -> DataFrame:

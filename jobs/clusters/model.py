@@ -16,7 +16,7 @@ from pyspark.sql import functions as F
 from conf.clusters import ClustersSettings
 from jobs.clusters.listings import PROFILE
 from sidmill.matching.labels import Label
-from sidmill.matching.scoring import Model, compared, learned
+from sidmill.matching.scoring import Model, learned, with_likeness
 from sidmill.matching.survey import SAMPLE_SIZE, Survey, surveyed
 from sidmill.matching.terms import TermCounts
 from sidmill.matching.weights import Weights
@@ -70,7 +70,7 @@ def with_survey(model: Model, listings: DataFrame, nearest: DataFrame, one_offer
     in_sample = nearest.where(F.col("listing_id") <= sample["listing_id"][-1].as_py())
     pairs = in_sample.join(matched, "listing_id", "left_semi").orderBy("listing_id", "other_id").toArrow()
     profiles = _of_listings(listings, pairs).select("listing_id", *PROFILE).toArrow()
-    survey = surveyed(sample, compared(pairs, profiles, model)[0], one_offer_per_seller=one_offer_per_seller)
+    survey = surveyed(sample, with_likeness(pairs, profiles, model), one_offer_per_seller=one_offer_per_seller)
     return replace(model, survey=survey)
 
 

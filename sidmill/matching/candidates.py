@@ -12,6 +12,8 @@ WINDOW = 40
 # A listing joins no further block once its rarer blocks promise this many comparisons.
 _COMPARISONS = 300
 _MIN_COSINE = 0.1
+# Cosines are rounded to this many steps, so that the last bits of a sum decide no tie.
+COSINE_STEPS = 10_000
 # A term with more listings than this is cut into several blocks, so that each fits a task's memory.
 _MAX_BLOCK = 20_000
 
@@ -55,10 +57,23 @@ def nearest_in_blocks(
     pairs = (np.minimum(a, b) * size + np.maximum(a, b))[is_new[a] | is_new[b]]
     pairs.sort()
     a, b = np.divmod(pairs[rank_in_group(pairs) == 0], size)
-    cosine = row_dots(vectors, a, vectors, b).round(4)
-    near = cosine >= _MIN_COSINE
-    a, b, cosine = np.r_[a[near], b[near]], np.r_[b[near], a[near]], np.tile(cosine[near], 2)
-    id_rank = np.argsort(np.argsort(listings["listing_id"].to_numpy()))
-    order = np.argsort((a * 10_001 + np.rint((1 - cosine) * 1e4).astype(int)) * size + id_rank[b])
-    nearest = order[rank_in_group(a[order]) < limit]
-    return a[nearest], b[nearest], cosine[nearest]
+    steps = np.rint(row_dots(vectors, a, vectors, b) * COSINE_STEPS).astype(int)
+    near = steps >= _MIN_COSINE * COSINE_STEPS
+    a, b, steps = np.r_[a[near], b[near]], np.r_[b[near], a[near]], np.tile(steps[near], 2)
+    by_id = np.argsort(listings["listing_id"].to_numpy())
+    a, b, steps, _ = nearest_of_each(a, np.argsort(by_id)[b], steps, size, limit)
+    return a, by_id[b], steps / COSINE_STEPS
+
+
+def nearest_of_each(a: Array, b: Array, steps: Array, size: int, limit: int) -> tuple[Array, Array, Array, Array]:
+    """The distinct rows with the `limit` most cosine `steps` for each `a`, and their ranks from 0. `b` < `size`.
+
+    Ties go to the lower `b`. A row is packed into one number, which sorts several times as fast as an index to it.
+    """
+    keys = (a.astype(np.int64) * (COSINE_STEPS + 1) + (COSINE_STEPS - steps)) * size + b
+    keys.sort()
+    keys = keys[np.r_[True, keys[1:] != keys[:-1]][: len(keys)]]
+    ranks = rank_in_group(keys // (size * (COSINE_STEPS + 1)))
+    rest, b = np.divmod(keys[ranks < limit], size)
+    a, distance = np.divmod(rest, COSINE_STEPS + 1)
+    return a, b, COSINE_STEPS - distance, ranks[ranks < limit]

@@ -4,6 +4,7 @@ import re
 
 import numpy as np
 import pyarrow as pa
+from scipy import sparse
 
 from sidmill.matching.arrays import Array, group_max, positions_in, spans
 from sidmill.matching.terms import HASH_SPACE, TermCounts, Terms, grams, hash_terms, row_dots
@@ -83,7 +84,7 @@ class Comparer:
         )
         found["price_gap"] = np.where(is_priced, np.minimum(gap, 1.5), 0)
         found["price_closeness"] = np.where(is_priced, np.exp(-5 * gap), 0)
-        return {name: values.astype(float) for name, values in found.items()}
+        return {name: values.astype(float, copy=False) for name, values in found.items()}
 
     def _one_way(self, a: Array, b: Array) -> dict[str, Array]:
         """Look for each of `a`'s terms in `b`."""
@@ -107,33 +108,38 @@ class Comparer:
         ask = ~mentioned & (self.stems != "")[term]
         stem_found[ask] = _within(self.stems[term[ask]], self.text[other[ask]])
 
+        ones = np.ones(len(pair))
+        by_pair = sparse.csr_array(
+            (ones, np.arange(len(pair)), np.r_[0, np.cumsum(self.terms.lengths[a])]), shape=(size, len(pair))
+        )
+
         def total(where: Array, values: Array = weight) -> Array:
-            return np.bincount(pair[where], values[where], size)
+            return by_pair @ (values * where)
 
         def highest(where: Array, values: Array = weight) -> Array:
-            return group_max(pair[where], values[where], size)
+            chosen = np.flatnonzero(where)
+            return group_max(pair[chosen], values[chosen], size)
 
         def units(where: Array) -> Array:
             bits = np.zeros(size, dtype=int)
             np.bitwise_or.at(bits, pair[where], self.unit_bits[term[where]])
             return bits
 
-        everything = np.maximum(total(chars >= 0), 1e-9)
+        everything, shared, rarest_shared = np.maximum(by_pair @ weight, 1e-9), total(found), highest(found)
         model_weight = weight * np.minimum(chars, 8) / 8
         place = at - self.terms.starts[a][pair]
         early, in_head = weight / (1 + place / 3), place < HEAD_TERMS
-        ones = np.ones(len(pair))
         has_brand = self.brands[a] != ""
         brand_found = _within(self.brand_starts[a], self.text[b])
         return {
-            "covered": total(found) / everything,
+            "covered": shared / everything,
             "mentioned": total(mentioned) / everything,
-            "start_covered": total(mentioned, early) / np.maximum(total(chars >= 0, early), 1e-9),
+            "start_covered": total(mentioned, early) / np.maximum(by_pair @ early, 1e-9),
             "head_covered": total(found & in_head, ones) / np.maximum(total(in_head, ones), 1),
             "head_missing": highest(~mentioned & in_head, ones),
-            "shared": np.log1p(total(found)),
-            "rarest_shared": highest(found),
-            "key_term_shared": highest(found) / np.maximum(highest(self.recurs[term] | found), 0.01),
+            "shared": np.log1p(shared),
+            "rarest_shared": rarest_shared,
+            "key_term_shared": rarest_shared / np.maximum(highest(self.recurs[term] | found), 0.01),
             "rare_model_shared": highest(is_model & mentioned, np.maximum(model_weight - 0.6, 0)),
             "words_missing": np.log1p(total(is_word & ~mentioned)),
             "rarest_word_missing": highest(is_word & ~mentioned),

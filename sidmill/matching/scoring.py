@@ -27,15 +27,24 @@ class Model:
     survey: Survey = field(default_factory=Survey)
 
 
+def with_likeness(pairs: pa.Table, listings: pa.Table, model: Model) -> pa.Table:
+    """`pairs` of `listing_id` and `other_id` with their likeness and sellers."""
+    return _compare_once(pairs, listings, model)[0]
+
+
 def compared(pairs: pa.Table, listings: pa.Table, model: Model) -> tuple[pa.Table, Measures]:
-    """`pairs` of `listing_id` and `other_id` with their likeness and sellers, and the evidence behind that."""
+    """As `with_likeness`, and the evidence behind it."""
+    found, once, back = _compare_once(pairs, listings, model)
+    return found, {name: values[back] for name, values in once.items()}
+
+
+def _compare_once(pairs: pa.Table, listings: pa.Table, model: Model) -> tuple[pa.Table, Measures, Array]:
     a, b = (
         pc.index_in(pairs[end], listings["listing_id"]).to_numpy().astype(int) for end in ("listing_id", "other_id")
     )
     # The evidence is symmetric, and near listings mostly name each other.
     distinct, back = np.unique(np.minimum(a, b) * len(listings) + np.maximum(a, b), return_inverse=True)
     once = Comparer(listings, model.counts).evidence(*np.divmod(distinct, len(listings)))
-    evidence = {name: values[back] for name, values in once.items()}
 
     lists = listings["sellers"].combine_chunks()
     rows, sellers = lists.value_parent_indices().to_numpy(), lists.flatten().cast(pa.int64()).to_numpy()
@@ -43,12 +52,12 @@ def compared(pairs: pa.Table, listings: pa.Table, model: Model) -> tuple[pa.Tabl
     first_seller = np.zeros(len(listings), dtype=np.int64)
     first_seller[rows[::-1]] = sellers[::-1]
     columns = {
-        "likeness": _likeness(model.weights.evidence, evidence),
+        "likeness": _likeness(model.weights.evidence, once)[back],
         "same_seller": row_dots(stocked, a, stocked, b) > 0,
         "seller": first_seller[a],
         "other_seller": first_seller[b],
     }
-    return pa.table({**dict(zip(pairs.column_names, pairs.columns, strict=True)), **columns}), evidence
+    return pa.table({**dict(zip(pairs.column_names, pairs.columns, strict=True)), **columns}), once, back
 
 
 def scores(pairs: pa.Table, candidates: pa.Table, model: Model) -> Array:

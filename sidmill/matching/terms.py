@@ -2,7 +2,7 @@
 
 import zlib
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 import pyarrow as pa
@@ -20,7 +20,11 @@ _DECAY_PER_TERM = 0.2
 
 
 def hash_terms(terms: list[str]) -> Array:
-    return np.array([zlib.crc32(term.encode()) for term in terms], dtype=np.int64) % HASH_SPACE
+    return np.array(list(map(_hash, terms)), dtype=np.int64)
+
+
+def _hash(term: str) -> int:
+    return zlib.crc32(term.encode()) % HASH_SPACE
 
 
 @dataclass(frozen=True)
@@ -69,7 +73,7 @@ class Terms:
 
     @cached_property
     def kinds(self) -> Array:
-        return np.array([kind_of(term) for term in self.vocabulary], dtype=np.int8)
+        return np.array([kind for kind, _ in self._readings], dtype=np.int8)
 
     @cached_property
     def hashes(self) -> Array:
@@ -83,9 +87,8 @@ class Terms:
     @cached_property
     def emphasis(self) -> sparse.csr_array:
         """As `pieces`, where a word counts for less the later it comes: sellers end a title with sales talk."""
-        pieces = [pieces_of(term) if term else [] for term in self.vocabulary]
-        counts = np.array([len(each) for each in pieces], dtype=np.int64)
-        hashes = hash_terms([piece for each in pieces for piece in each])
+        counts = np.array([len(pieces) for _, pieces in self._readings], dtype=np.int64)
+        hashes = np.array([piece for _, pieces in self._readings for piece in pieces], dtype=np.int64)
         term, at = spans((np.cumsum(counts) - counts)[self.ids], counts[self.ids])
         titles, place = spans(np.zeros_like(self.lengths), self.lengths)
         stress = np.where(
@@ -94,6 +97,17 @@ class Terms:
         cells, first = np.unique(titles[term] * HASH_SPACE + hashes[at], return_index=True)
         rows, columns = (each.astype(np.int32) for each in np.divmod(cells, HASH_SPACE))
         return sparse.csr_array((stress[term][first], (rows, columns)), shape=(len(self.lengths), HASH_SPACE))
+
+    @cached_property
+    def _readings(self) -> list[tuple[int, tuple[int, ...]]]:
+        return list(map(_reading, self.vocabulary))
+
+
+# Most of a shard's terms were in the shards before it.
+@lru_cache(maxsize=2**18)
+def _reading(term: str) -> tuple[int, tuple[int, ...]]:
+    """Its kind, and the hashes of its pieces."""
+    return int(kind_of(term)), tuple(map(_hash, pieces_of(term) if term else []))
 
 
 def grams(texts: list[str]) -> sparse.csr_array:

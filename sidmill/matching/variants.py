@@ -1,6 +1,8 @@
 """The words that tell a product's sizes and colours apart."""
 
 import re
+from itertools import groupby
+from operator import itemgetter
 
 _COLOURS = {
     "black": "blk schwarz noir noire negro negra nero preto hitam siyah czarny zwart черн 黑色",
@@ -29,7 +31,11 @@ COLOURS = {
     for ending in (_RUSSIAN_ENDINGS if re.match("[а-я]", word) else ("",))
 }
 _SHADES = "dark|light|pale|deep|space|midnight|jet|matte?|rose|sky|royal|pearl|dunkel|hell|темно|светло"
-_SPACED_COLOURS = "|".join(word for word in COLOURS if not word.endswith("色"))
+# By first letter, since `re` tries alternatives one at a time.
+_SPACED_COLOURS = "|".join(
+    f"{letter}(?:{'|'.join(word[1:] for word in words)})"
+    for letter, words in groupby(sorted(word for word in COLOURS if not word.endswith("色")), itemgetter(0))
+)
 _COLOUR = re.compile(
     rf"(?<![a-zа-я0-9])(?:colou?r:? |farbe:? |цвет:? )?(?:(?:{_SHADES})[ -]?)?({_SPACED_COLOURS})"
     rf"(?![a-zа-я0-9])|(粉红色|[黑白红蓝绿黄灰银金粉紫棕橙米]色)"

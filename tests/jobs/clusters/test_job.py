@@ -9,15 +9,17 @@ import jobs.clusters
 from benchmarks.clusters_data import pairwise_score
 from jobs.clusters import clusters
 from jobs.clusters.explain import explain
+from jobs.clusters.model import model_from
 from jobs.clusters.review import write_review
 from jobs.core import run as core_run
 from jobs.core.changes import Replace, commit
 from jobs.core.frames import from_rows
 from jobs.core.options import RunOptions
 from jobs.core.warehouse import Warehouse
-from schemas.clusters import CLUSTER_CANDIDATES, CLUSTER_CHANGES, CLUSTER_LABELS, PRODUCT_CLUSTERS
+from schemas.clusters import CLUSTER_CANDIDATES, CLUSTER_CHANGES, CLUSTER_LABELS, CLUSTER_MODEL, PRODUCT_CLUSTERS
 from schemas.inputs import ITEMS
 from sidmill.errors import GateError, InputError
+from sidmill.matching.scoring import scores
 from sidmill.simulator import simulate
 from tests.support import day, files_under, item, put, stored, write_csv
 
@@ -139,7 +141,6 @@ def test_row_order_shards_and_a_kill_change_nothing(spark, options, tmp_path, mo
     assert clusters(spark, other).status == "skipped"
 
 
-@pytest.mark.slow
 def test_an_increment_scores_few_pairs_and_agrees_with_a_full_run(spark, options):
     items, products = simulated(300)
     share = len(items) // 100
@@ -153,6 +154,13 @@ def test_an_increment_scores_few_pairs_and_agrees_with_a_full_run(spark, options
     assert set(after) == {row["item_id"] for row in items[:-share]}
     for members in groups(before) & groups(after):
         assert before[min(members)] == after[min(members)]
+
+    # The scores that were left alone are still those that all the pairs give.
+    lists = Warehouse(spark, options().warehouse).read(CLUSTER_CANDIDATES)
+    pairs = lists.select("listing_id", F.inline("candidates")).toArrow()
+    (row,) = stored(spark, options(), CLUSTER_MODEL)
+    assert scores(pairs, pairs, model_from(row)).tolist() == pairs["score"].to_pylist()
+    assert set(pairs["other_id"].to_pylist()) <= set(lists.toArrow()["listing_id"].to_pylist())
 
     assert clusters(spark, options(3, "clusters.max_churn=0")).counts["is_full_run"]
     anew = ids(spark, options())
