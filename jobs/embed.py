@@ -89,10 +89,14 @@ def vectors_of(embeddings: DataFrame, spec: EncoderSpec) -> DataFrame:
 def require_vectors(options: RunOptions, contents: DataFrame, embeddings: DataFrame, spec: EncoderSpec) -> None:
     """Stop unless every `content_hash` has its vector."""
     if not contents.join(vectors_of(embeddings, spec), "content_hash", "left_anti").isEmpty():
-        raise NotReadyError(
-            f"Some items have no embedding from {spec.model} yet. Run `{options.command('embed')}` first, "
-            "with the same settings."
-        )
+        raise not_embedded(options, spec)
+
+
+def not_embedded(options: RunOptions, spec: EncoderSpec) -> NotReadyError:
+    return NotReadyError(
+        f"Some items have no embedding from {spec.model} yet. Run `{options.command('embed')}` first, "
+        "with the same settings."
+    )
 
 
 def _embed(run: Run, encoders: Sequence[EncoderSpec]) -> Counts:

@@ -4,14 +4,14 @@ from collections import Counter
 from datetime import datetime
 from functools import partial, reduce
 
-from pyspark.sql import Column, DataFrame, SparkSession, Window
+from pyspark.sql import DataFrame, SparkSession, Window
 from pyspark.sql import functions as F
 
 from jobs.core.changes import Merge
 from jobs.core.job import Counts, Job, Outcome
 from jobs.core.options import RunOptions
 from jobs.core.run import Run
-from jobs.embed import require_vectors, vectors_of, with_content
+from jobs.embed import not_embedded, vectors_of, with_content
 from jobs.registry import Registry
 from schemas.inputs import ITEMS
 from schemas.semantic_ids import ITEM_EMBEDDINGS, ITEM_SIDS, TOKENIZERS
@@ -25,6 +25,8 @@ from udfs.quantize import QUANTIZED_DDL, REASSIGNED_DDL, quantize, reassign_pref
 
 JOB = Job(name="sids", reads=[ITEMS, ITEM_EMBEDDINGS, TOKENIZERS], writes=[ITEM_SIDS], sections=["sids"])
 LISTING = Listing._fields
+# Past this share of the items, quantizing every vector where it lies costs less than shuffling those that are needed.
+FEW_NEWCOMERS = 0.25
 
 
 def sids(spark: SparkSession, options: RunOptions) -> Outcome:
@@ -52,7 +54,7 @@ def rightful_sids(history: DataFrame, edited_items: DataFrame, min_title_overlap
 
 def with_collision_codes(coded: DataFrame, history: DataFrame) -> DataFrame:
     """Number the items of each bucket on from the highest collision code that the bucket ever had."""
-    highest = history.groupBy("codes").agg(F.max("collision_code").alias("highest"))
+    highest = history.join(coded, "codes", "left_semi").groupBy("codes").agg(F.max("collision_code").alias("highest"))
     by_hash = Window.partitionBy("codes").orderBy(F.xxhash64("item_id"), "item_id")
     collision_code = F.coalesce("highest", F.lit(-1)) + F.row_number().over(by_hash)
     return coded.join(highest, "codes", "left").withColumn("collision_code", collision_code).drop("highest")
@@ -74,29 +76,31 @@ def _assign(run: Run) -> Counts:
     item_count = run.read(ITEMS).count()
     _refuse_outgrown(run, tokenizers[registry.in_use[0]], item_count)
 
-    changes = run.keep(reduce(DataFrame.unionByName, (_changes(run, *entry) for entry in tokenizers.items())))
-    of_active = changes.where(F.col("tokenizer_version") == registry.in_use[0])
-    tally = Counter(dict(map(tuple, of_active.groupBy("change").count().collect())))
+    planned = {version: _changes(run, version, tokenizer, item_count) for version, tokenizer in tokenizers.items()}
+    changes = run.keep(reduce(DataFrame.unionByName, (rows for rows, _ in planned.values())))
+    tally = Counter(
+        {tuple(row[:2]): row[2] for row in changes.groupBy("tokenizer_version", "change").count().collect()}
+    )
+    for version, (_, newcomers) in planned.items():
+        if tally[version, "assigned"] < newcomers:
+            raise not_embedded(run.options, tokenizers[version].encoder)
     run.publish(Merge(ITEM_SIDS, changes))
-    return {"items": item_count} | {change: tally[change] for change in ("assigned", "retired", "restored")}
+    active = registry.in_use[0]
+    return {"items": item_count} | {change: tally[active, change] for change in ("assigned", "retired", "restored")}
 
 
-def _changes(run: Run, version: str, tokenizer: Tokenizer) -> DataFrame:
-    """The rows of `item_sids` to write, each with its `change`."""
-    items = run.read(ITEMS)
+def _changes(run: Run, version: str, tokenizer: Tokenizer, item_count: int) -> tuple[DataFrame, int]:
+    """The rows of `item_sids` to write, each with its `change`, and how many items need a new SID."""
     history = run.read(ITEM_SIDS).where(F.col("tokenizer_version") == version)
     live = live_sids(history, version)
-    unsettled = run.keep(
-        with_content(items.join(live, _same_listing(items, live), "left_anti"), tokenizer.encoder).select(
-            "item_id", *LISTING, "content_hash"
-        )
-    )
+    differing = run.keep(_differing(with_content(run.read(ITEMS), tokenizer.encoder), live))
+    unsettled = differing.where(F.isnotnull("content_hash"))
     rightful = run.keep(rightful_sids(history, unsettled, run.settings.sids.min_title_overlap))
-    stays = rightful.where(F.col("retired_at").isNull())
-    retired = live.join(items, _same_listing(items, live), "left_anti").join(stays, "item_id", "left_anti")
+    leaving = differing.where("has_sid").join(rightful.where(F.isnull("retired_at")), "item_id", "left_anti")
 
-    newcomers = unsettled.join(rightful, "item_id", "left_anti")
-    assigned = with_collision_codes(_coded(run, newcomers, history, tokenizer), history).withColumns(
+    newcomers, count = unsettled.join(rightful, "item_id", "left_anti"), unsettled.count() - rightful.count()
+    coded = _coded(run, newcomers, history, tokenizer, are_few=count < FEW_NEWCOMERS * item_count)
+    assigned = with_collision_codes(coded, history).withColumns(
         {
             "sid": over_batches(partial(spell, tokenizer.spelling), "string")("codes", "collision_code"),
             "tokenizer_version": F.lit(version),
@@ -105,27 +109,33 @@ def _changes(run: Run, version: str, tokenizer: Tokenizer) -> DataFrame:
 
     starts_now = {"assigned_at": F.lit(run.at), "retired_at": F.lit(None).cast("timestamp")}
     by_change = {
-        "retired": retired.withColumn("retired_at", F.lit(run.at)),
+        "retired": live.join(leaving, "item_id", "left_semi").withColumn("retired_at", F.lit(run.at)),
         "restored": rightful.where(F.col("retired_at").isNotNull()).withColumns(starts_now),
         "assigned": assigned.withColumns(starts_now),
     }
     labelled = (
         rows.select(*ITEM_SIDS.column_names, F.lit(change).alias("change")) for change, rows in by_change.items()
     )
-    return reduce(DataFrame.unionByName, labelled)
+    return reduce(DataFrame.unionByName, labelled), count
 
 
-def _coded(run: Run, newcomers: DataFrame, history: DataFrame, tokenizer: Tokenizer) -> DataFrame:
-    embeddings = run.read(ITEM_EMBEDDINGS)
-    require_vectors(run.options, newcomers, embeddings, tokenizer.encoder)
-    needed = vectors_of(embeddings, tokenizer.encoder).join(newcomers, "content_hash", "left_semi")
+def _differing(items: DataFrame, live: DataFrame) -> DataFrame:
+    """The items whose listing is not that of a live SID, and with no `content_hash`, the ids of those that are gone."""
+    held = live.select("item_id", F.struct(*LISTING).alias("held"))
+    both = items.join(held, "item_id", "full").where(~F.struct(*LISTING).eqNullSafe(F.col("held")))
+    return both.select("item_id", *LISTING, "content_hash", F.isnotnull("held").alias("has_sid"))
+
+
+def _coded(run: Run, newcomers: DataFrame, history: DataFrame, tokenizer: Tokenizer, *, are_few: bool) -> DataFrame:
+    """Those that have a vector, with their `codes`."""
+    vectors = vectors_of(run.read(ITEM_EMBEDDINGS), tokenizer.encoder)
+    needed = vectors.join(newcomers, "content_hash", "left_semi") if are_few else vectors
     quantized = needed.withColumn("quantized", over_batches(partial(quantize, tokenizer), QUANTIZED_DDL)("embedding"))
     coded = newcomers.join(run.keep(quantized.select("content_hash", "quantized.*")), "content_hash")
-    return with_free_last_codes(coded, history, tokenizer.spelling) if tokenizer.reassigns_last_level else coded
-
-
-def _same_listing(items: DataFrame, held: DataFrame) -> list[Column]:
-    return [items["item_id"] == held["item_id"], *(items[name].eqNullSafe(held[name]) for name in LISTING)]
+    if tokenizer.reassigns_last_level:
+        coded = with_free_last_codes(coded, history, tokenizer.spelling)
+    # Once kept, their size is known, and Spark sends them to the history in place of shuffling that.
+    return run.keep(coded) if are_few else coded
 
 
 def _refuse_outgrown(run: Run, active: Tokenizer, item_count: int) -> None:

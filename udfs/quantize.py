@@ -30,4 +30,6 @@ def reassign_prefix(codewords: int, rows: pa.Table) -> pa.Table:
 
 
 def spell(spelling: Spelling, codes: pa.Array, collision_codes: pa.Array) -> pa.Array:
-    return pa.array(map(spelling.spell, to_matrix(codes).tolist(), collision_codes.to_pylist()), pa.string())
+    positions = spelling.token_positions(to_matrix(codes, spelling.levels), collision_codes.to_numpy())
+    tokens = pa.array(["", *spelling.vocabulary])
+    return pc.binary_join_element_wise(*(tokens.take(place) for place in positions.T.astype(np.int32) + 1), "")

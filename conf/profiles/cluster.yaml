@@ -1,4 +1,4 @@
-# Tens of millions of items, on executors with GPUs.
+# Tens of millions of items, on executors with GPUs. Batches are sized for a card of 40 GB.
 embed:
   model: intfloat/multilingual-e5-base
   max_tokens: 128
@@ -6,6 +6,15 @@ embed:
   chunk_size: 2000000
 tokenizer:
   sample_size: 250000
+  # The encoder trains too, on up to seven texts for each of these.
+  batch_size: 128
+retriever:
+  batch_size: 512
+gdr:
+  batch_size: 64
+  title_queries: 192
+ad_labeler:
+  batch_size: 128
 labeler:
   model: Qwen/Qwen2.5-7B-Instruct
   batch_size: 64
@@ -24,3 +33,4 @@ training:
   validation_share: 0.005
 spark:
   driver.maxResultSize: 4g
+  sql.autoBroadcastJoinThreshold: 32m

@@ -4,3 +4,4 @@ embed:
 spark:
   driver.memory: 6g
   sql.shuffle.partitions: 64
+  sql.autoBroadcastJoinThreshold: 32m

@@ -2,11 +2,17 @@
 -- Reads coded_items(item_id, codes, cluster_id).
 -- A pair that shares k codes is in one group at each of the first k levels. So the pairs within the groups,
 -- summed over all levels, are the sum of the shared lengths, with no self-join. Level 0 holds every pair.
-WITH prefix_groups AS (
-  SELECT cluster_id, level, count(*) * (count(*) - 1) / 2 AS pairs
+WITH offers AS (
+  -- The one shuffle, before rows are multiplied.
+  SELECT cluster_id, codes, count(*) OVER (PARTITION BY cluster_id) AS cluster_size
   FROM coded_items
-  LATERAL VIEW explode(sequence(0, size(codes))) AS level
   WHERE cluster_id IS NOT NULL
+),
+prefix_groups AS (
+  SELECT cluster_id, level, count(*) * (count(*) - 1) / 2 AS pairs
+  FROM offers
+  LATERAL VIEW explode(sequence(0, size(codes))) AS level
+  WHERE cluster_size > 1
   GROUP BY cluster_id, level, slice(codes, 1, level)
   HAVING count(*) > 1
 ),

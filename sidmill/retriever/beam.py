@@ -31,10 +31,8 @@ def beam_search(
             input_ids=input_ids, attention_mask=mask, position_ids=positions, cache=cache, use_cache=True
         )
         log_probs = network.log_probs(output.last_hidden_state[:, -1]).cpu().numpy()
-        parent, children = trie.children(nodes)
-        candidates = scores[parent] + log_probs[parent, trie.token[children]]
-        best = best_of_each(owner[parent], candidates, beams)
-        parent, nodes, scores, owner = parent[best], children[best], candidates[best], owner[parent[best]]
+        parent, nodes, scores = best_children(trie, nodes, scores, owner, log_probs, beams)
+        owner = owner[parent]
 
         is_leaf = trie.sequence[nodes] >= 0
         for prompt, row, score in zip(
@@ -51,3 +49,13 @@ def beam_search(
         input_ids = network.sid_ids[torch.from_numpy(trie.token[nodes]).long().to(device)][:, None]
         mask = torch.nn.functional.pad(mask[kept], (0, 1), value=1)
         positions = positions[kept, -1:] + 1
+
+
+def best_children(
+    trie: Trie, nodes: np.ndarray, scores: np.ndarray, owner: np.ndarray, log_probs: np.ndarray, beams: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """One step: each owner's `beams` likeliest next nodes, as their parents' positions, their numbers and scores."""
+    parent, children = trie.children(nodes)
+    candidates = scores[parent] + log_probs[parent, trie.token[children]]
+    best = best_of_each(owner[parent], candidates, beams)
+    return parent[best], children[best], candidates[best]

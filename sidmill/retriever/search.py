@@ -8,13 +8,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import torch
 
-from sidmill.language.trie import Trie
 from sidmill.prompts import query_prompt
 from sidmill.retriever.beam import beam_search
 from sidmill.retriever.network import SidNetwork
+from sidmill.retriever.sid_trie import sid_trie
 from sidmill.spelling import Spelling
 from sidmill.training.folders import RETRIEVER_DATA, RETRIEVER_MODEL, Folder
-from sidmill.vectors import to_matrix
 
 # Each hypothesis holds a copy of its prompt's keys and values.
 HYPOTHESES_PER_BATCH = 1_600
@@ -39,8 +38,7 @@ class Retriever:
         listed = source.read("sids")
         listed = listed.filter(pc.field("available"))
         self._items = listed.select(["item_id", "sid", "title"])
-        codes = to_matrix(listed["codes"], spelling.levels)
-        self._trie = Trie.build(spelling.token_positions(codes, listed["collision_code"].to_numpy()))
+        self._trie = sid_trie(spelling, listed.to_batches())
         device = "cuda" if torch.cuda.is_available() else "cpu"
         self._network = SidNetwork.from_pretrained(self.folder.path, spelling.vocabulary).to(device).eval()
 

@@ -22,13 +22,13 @@ CROWDED = ("tokenizer.kind=rq-kmeans", "tokenizer.levels=2", "tokenizer.codeword
 TITLES = ["garden hose reel", "leather office chair", "espresso coffee machine", "mountain bike helmet"]
 
 
-def stock(spark, options, titles):
+def stock(spark, options, titles, sign=1):
     """Make these the catalog, each text with a vector drawn from its hash."""
     put(spark, options, ITEMS, [item(item_id, title) for item_id, title in titles.items()])
     warehouse = Warehouse(spark, options.warehouse)
     spec = chosen_encoder(options.settings.embed, Registry.read(warehouse))
     hashes = {row["content_hash"] for row in to_rows(with_content(warehouse.read(ITEMS), spec))}
-    vectors = {content: np.random.default_rng(int(content, 16)).normal(size=4) / 4 for content in hashes}
+    vectors = {content: np.random.default_rng(int(content, 16)).normal(size=4) / 4 * sign for content in hashes}
     rows = [
         {"model": spec.id, "content_hash": content, "embedding": list(vector)} for content, vector in vectors.items()
     ]
@@ -59,6 +59,24 @@ def test_sids_last_through_random_edits_deletions_and_returns(spark, options):
     history = stored(spark, options(), ITEM_SIDS)
     assert len(history) > len(ever_held), "some SID should have been restored"
     assert sum(row["retired_at"] is None for row in history) == len(days[4])
+
+
+@pytest.mark.parametrize("added", [2, 40])
+def test_new_items_need_vectors_and_other_vectors_move_no_old_item(spark, options, added):
+    titles = {str(n): f"thing {n}" for n in range(40 + added)}
+    stock(spark, options(), dict(list(titles.items())[:40]))
+    tokenizer(spark, options(1, *CROWDED))
+    sids(spark, options())
+    before = exported(spark, options())
+
+    put(spark, options(), ITEMS, [item(*each) for each in titles.items()])
+    with pytest.raises(InputError, match=r"no embedding.*sidmill embed"):
+        sids(spark, options(2))
+    # Far more than another precision or batch would do to them.
+    stock(spark, options(), titles, sign=-1)
+    assert sids(spark, options(2)).counts == {"items": 40 + added, "assigned": added, "retired": 0, "restored": 0}
+    after = exported(spark, options(2))
+    assert before.items() <= after.items() and len(set(after.values())) == len(titles)
 
 
 def test_an_item_that_leaves_and_returns_at_one_time_keeps_one_row(spark, options):

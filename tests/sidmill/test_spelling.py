@@ -1,9 +1,11 @@
 import re
 
+import pyarrow as pa
 from hypothesis import given
 from hypothesis import strategies as st
 
 from sidmill.spelling import Spelling
+from udfs.quantize import spell
 
 SPELLING = Spelling(levels=2, codewords=3)
 sid = st.tuples(st.tuples(st.integers(0, 2), st.integers(0, 2)), st.integers(0, 300) | st.integers(0, 2**31))
@@ -19,3 +21,10 @@ def test_sids_use_the_fixed_vocabulary_and_none_is_a_prefix_of_another(sids):
     spelled = [SPELLING.spell(*each) for each in sids]
     assert set(re.findall("<.*?>", "".join(spelled))) <= set(SPELLING.vocabulary)
     assert all(sum(other.startswith(one) for other in spelled) == 1 for one in spelled)
+
+
+@given(st.lists(sid, max_size=30))
+def test_a_batch_is_spelled_as_each_sid_alone(sids):
+    codes = pa.array([codes for codes, _ in sids], pa.list_(pa.int32()))
+    spelled = spell(SPELLING, codes, pa.array([collision for _, collision in sids], pa.int64()))
+    assert spelled.to_pylist() == [SPELLING.spell(*each) for each in sids]

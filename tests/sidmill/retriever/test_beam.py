@@ -1,4 +1,5 @@
 import numpy as np
+import pyarrow as pa
 import pytest
 import torch
 import transformers
@@ -8,6 +9,7 @@ from hypothesis import strategies as st
 from sidmill.language.trie import ROOT, Trie
 from sidmill.retriever.beam import beam_search
 from sidmill.retriever.network import SidNetwork
+from sidmill.retriever.sid_trie import sid_trie
 from sidmill.spelling import Spelling
 
 SPELLING = Spelling(levels=2, codewords=3)
@@ -21,7 +23,9 @@ def positions(sids):
 
 @given(st.lists(sid, unique=True, max_size=30))
 def test_the_trie_holds_exactly_the_spelled_sids(sids):
-    trie = Trie.build(positions(sids))
+    schema = pa.schema({"codes": pa.list_(pa.int32()), "collision_code": pa.int32()})
+    table = pa.Table.from_pylist([dict(zip(schema.names, each, strict=True)) for each in sids], schema)
+    trie = sid_trie(SPELLING, table.to_batches(4))
 
     def paths(node, prefix):
         if trie.sequence[node] >= 0:
