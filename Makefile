@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: setup demo test test-all lint docs
+.PHONY: setup demo test test-all lint docs bench
 
 setup: $(VENV)/.ready
 
@@ -28,6 +28,11 @@ lint: setup
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+bench: setup
+	$(if $(DATA),,$(error Name the folder of public data sets: make bench DATA=FOLDER))
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[bench]'
+	$(BIN)/python -m benchmarks.speed $(DATA) $(ARGS)
 
 docs: setup
 	$(BIN)/python scripts/write_reference.py

@@ -53,6 +53,7 @@ setup(
     ],
     extras_require={
         "spark": SPARK,
+        "bench": ["splink>=5,<6"],
         "dev": [
             *SPARK,
             "cryptography>=45",

@@ -1,6 +1,6 @@
 """Measure the `clusters` job on real Spark and Delta.
 
-python -m benchmarks.clusters DATA quality|splink|increments|scale [--sets NAME ...]
+python -m benchmarks.clusters DATA quality|splink|increments [--sets NAME ...]
 """
 
 import argparse
@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 from pyspark.sql import SparkSession
 
-from benchmarks.clusters_data import SETS, WITH_PART_NUMBERS, pairwise_score, read_barcodes, read_set
+from benchmarks.clusters_data import SETS, WITH_PART_NUMBERS, pairwise_score, read_set
 from benchmarks.clusters_splink import splink_scores
 from conf.loading import load_settings
 from jobs.clusters import clusters
@@ -115,26 +115,12 @@ def increments(name: str, items: pd.DataFrame) -> None:
         show(name, "From scratch", trial.score())
 
 
-def scale(data: Path) -> None:
-    """Three offers, a tenth of `barcodes`, all of it, and then 1% of its titles changed."""
-    items = read_barcodes(data)
-    for part in (items[:3], items[:3], read_barcodes(data, slice(0, None, 10)), items):
-        with trial_on(part) as trial:
-            print("barcodes", trial.cluster(), flush=True)
-            if part is items:
-                trial.ingest(items.assign(title=items["title"].where(items.index % 100 > 0, items["title"] + " new")))
-                print("barcodes", trial.cluster(), flush=True)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    parser.add_argument("measure", nargs="?", default="quality", choices=["quality", "splink", "increments", "scale"])
+    parser.add_argument("measure", nargs="?", default="quality", choices=["quality", "splink", "increments"])
     parser.add_argument("--sets", nargs="+", default=SETS, choices=[*SETS, WITH_PART_NUMBERS])
     arguments = parser.parse_args()
-    if arguments.measure == "scale":
-        scale(arguments.data)
-        return
     measure = {"quality": quality, "splink": splink, "increments": increments}[arguments.measure]
     for name in arguments.sets:
         measure(name, read_set(arguments.data, name))

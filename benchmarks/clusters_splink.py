@@ -17,21 +17,15 @@ def splink_scores(items: pd.DataFrame) -> dict[str, tuple[float, float, float]]:
     """Precision, recall and F1 of a model trained without labels, at the threshold that the truth favours."""
     import duckdb
     import splink
-    import splink.comparison_library as comparisons
 
     database = splink.DuckDBAPI(duckdb.connect(config={"autoinstall_known_extensions": False}))
     records, sellers = _records(items), sorted(set(items["seller_id"].dropna()))
     one_to_one = len(sellers) == 2
-    levels = [{"sql_condition": f"{_JACCARD} >= {share}"} for share in (0.8, 0.65, 0.5, 0.35, 0.2)]
     by_rare_word = splink.block_on("rare", arrays_to_explode=["rare"])
     settings = splink.SettingsCreator(
         link_type="link_and_dedupe" if one_to_one else "dedupe_only",
         unique_id_column_name="item_id",
-        comparisons=[
-            comparisons.CustomComparison([*levels, {"sql_condition": "ELSE"}], output_column_name="words"),
-            comparisons.ArrayIntersectAtSizes("codes", [2, 1]),
-            comparisons.ArrayIntersectAtSizes("rare", [3, 2, 1]),
-        ],
+        comparisons=title_comparisons(_JACCARD),
         blocking_rules_to_generate_predictions=[by_rare_word],
     )
     parts = {name: records[items["seller_id"] == name] for name in sellers} if one_to_one else {"offers": records}
@@ -61,6 +55,18 @@ def splink_scores(items: pd.DataFrame) -> dict[str, tuple[float, float, float]]:
             lambda at: clustering.cluster_using_single_best_links(predictions, sellers, at)
         )
     return scores
+
+
+def title_comparisons(jaccard_sql: str) -> list[object]:
+    """On the overlap of `words`, and on shared `codes` and `rare` words."""
+    import splink.comparison_library as comparisons
+
+    levels = [{"sql_condition": f"{jaccard_sql} >= {share}"} for share in (0.8, 0.65, 0.5, 0.35, 0.2)]
+    return [
+        comparisons.CustomComparison([*levels, {"sql_condition": "ELSE"}], output_column_name="words"),
+        comparisons.ArrayIntersectAtSizes("codes", [2, 1]),
+        comparisons.ArrayIntersectAtSizes("rare", [3, 2, 1]),
+    ]
 
 
 def _records(items: pd.DataFrame) -> pd.DataFrame:
