@@ -5,6 +5,8 @@ import re
 import unicodedata
 import zlib
 
+_TOKEN_START = re.compile(r"<(?=\S)")
+
 
 def normalise_query(query: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", query).casefold().split())
@@ -38,4 +40,4 @@ def title_query(title: str, rng: random.Random) -> str:
 
 def as_plain_text(text: str, max_chars: int) -> str:
     """One line, in which nothing reads as a SID token or a control token such as `<|endoftext|>`."""
-    return re.sub(r"<(?=\S)", "< ", " ".join(text.split()))[:max_chars].rstrip()
+    return _TOKEN_START.sub("< ", " ".join(text.split()))[:max_chars].rstrip()

@@ -1,6 +1,5 @@
 """How the integers of a SID are written as tokens."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -51,7 +50,7 @@ class Spelling:
 
     def positions_in(self, sid: str) -> list[int]:
         """A spelled SID's tokens, as positions in `vocabulary`."""
-        return [self._positions[token] for token in re.findall("<[^>]*>", sid)]
+        return list(map(self._positions.__getitem__, sid[1:-1].split("><")))
 
     def token_list(self) -> bytes:
         """The content of tokens.txt."""
@@ -59,7 +58,7 @@ class Spelling:
 
     @cached_property
     def _positions(self) -> dict[str, int]:
-        return {token: position for position, token in enumerate(self.vocabulary)}
+        return {token[1:-1]: position for position, token in enumerate(self.vocabulary)}
 
     @property
     def vocabulary(self) -> list[str]:

@@ -1,7 +1,8 @@
 """From rows of an export to the network's tensors."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -49,7 +50,7 @@ class Collator:
         }
         if "item_ids" in rows[0]:
             lists["candidates"] = [row["item_ids"] for row in rows]
-        flat = self.items.rows_of([item for of_rows in lists.values() for ids in of_rows for item in ids])
+        flat = self.items.rows_of(list(chain.from_iterable(chain.from_iterable(lists.values()))))
         distinct, positions = np.unique(
             np.concatenate([flat, [0], () if shared is None else shared]).astype(int), return_inverse=True
         )
@@ -61,18 +62,19 @@ class Collator:
             batch[name][np.arange(lengths.max()) < lengths[:, None]], positions = np.split(positions, [lengths.sum()])
         tensors = {
             name: torch.from_numpy(values)
-            for name, values in (batch | self._described(rows, batch["history"].shape[1])).items()
+            for name, values in (batch | self._described(rows, batch["history"] >= 0)).items()
         }
         return {name: values.long() for name, values in tensors.items()}
 
-    def _described(self, rows: Sequence[Row], history_width: int) -> dict[str, np.ndarray]:
-        def of_history(name: str) -> list[list[Any]]:
-            return [_newest_first(row[name], self.history_length) for row in rows]
+    def _described(self, rows: Sequence[Row], has_event: np.ndarray) -> dict[str, np.ndarray]:
+        def of_history(name: str) -> Iterator[Any]:
+            return chain.from_iterable(_newest_first(row[name], self.history_length) for row in rows)
 
-        types = [[HISTORY_TYPES[kind] for kind in kinds] for kinds in of_history("history_types")]
-        ages = [
-            [min((age // 10**6).bit_length(), AGE_LEVELS - 1) for age in ages] for ages in of_history("history_ages")
-        ]
+        types, ages = np.zeros((2, *has_event.shape), np.int64)
+        types[has_event] = np.fromiter(map(HISTORY_TYPES.__getitem__, of_history("history_types")), np.int64)
+        # A level is the number of bits in the age's seconds.
+        _, levels = np.frexp(np.fromiter(of_history("history_ages"), np.int64) // 10**6)
+        ages[has_event] = np.minimum(levels, AGE_LEVELS - 1)
         # A user with no history is most often a visitor whom no later row names, and an id would only memorise them.
         users = [
             user_features(row["history_ids"] and row["user_id"], row["user_attributes"] or (), self.buckets)
@@ -81,12 +83,12 @@ class Collator:
         queries = [query_features(row["query"], row["query_popularity"].bit_length(), self.buckets) for row in rows]
         labels = {name: padded([row[name] for row in rows]) for name in LABEL_COLUMNS["ranking"][1:] if name in rows[0]}
         return labels | {
-            "history_types": padded(types)[:, :history_width].clip(min=0),
-            "history_ages": padded(ages)[:, :history_width].clip(min=0),
+            "history_types": types,
+            "history_ages": ages,
             "user": np.array(users),
             "query": np.array(queries),
         }
 
 
-def _newest_first(values: Sequence[Any], limit: int) -> list[Any]:
-    return list(values[::-1][:limit])
+def _newest_first(values: Sequence[Any], limit: int) -> Sequence[Any]:
+    return values[: -limit - 1 : -1]

@@ -4,6 +4,7 @@ import math
 import zlib
 from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -27,7 +28,7 @@ def bucket(feature: str, buckets: int) -> int:
 
 
 def bag(features: Iterable[str], width: int, buckets: int) -> list[int]:
-    found = [bucket(feature, buckets) for feature, _ in zip(features, range(width), strict=False)]
+    found = [bucket(feature, buckets) for feature in islice(features, width)]
     return found + [NOTHING] * (width - len(found))
 
 
@@ -84,7 +85,7 @@ class Items:
         self.features = np.pad(np.hstack(columns), ((1, 0), (0, 0)))
 
     def rows_of(self, ids: Sequence[str]) -> np.ndarray:
-        return self._ids.get_indexer(pd.Index(ids, dtype=object)) + 1
+        return self._ids.get_indexer(np.fromiter(ids, object, len(ids))) + 1
 
     def at(self, rows: Sequence[int] | np.ndarray) -> list[dict[str, Any]]:
         return self.table.take(np.asarray(rows, int) - 1).to_pylist()

@@ -1,6 +1,7 @@
 """A Hugging Face causal model that chooses among the SID tokens."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any, Self
 
@@ -67,14 +68,15 @@ class SidNetwork(torch.nn.Module):
 
     def examples(self, prompts: Sequence[Sequence[int]], sids: Sequence[Sequence[int]]) -> dict[str, torch.Tensor]:
         """`input_ids` and `targets`, `[examples, length]`. A SID is given as positions among the SID tokens."""
-        sid_ids = self.sid_ids.tolist()
-        shape = (len(prompts), max(len(prompt) + len(sid) for prompt, sid in zip(prompts, sids, strict=True)) - 1)
-        input_ids, targets = np.zeros(shape, np.int64), np.full(shape, IGNORED)
-        for row, (prompt, sid) in enumerate(zip(prompts, sids, strict=True)):
-            end = len(prompt) + len(sid) - 1
-            input_ids[row, :end] = [*prompt, *(sid_ids[token] for token in sid[:-1])]
-            targets[row, len(prompt) - 1 : end] = sid
-        return {"input_ids": torch.from_numpy(input_ids), "targets": torch.from_numpy(targets)}
+        starts = np.array(list(map(len, prompts)))[:, None]
+        ends = starts + np.array(list(map(len, sids)))[:, None]
+        places = np.arange(ends.max())
+        is_sid = (places >= starts) & (places < ends)
+        tokens, answers = np.zeros(is_sid.shape, np.int64), np.full(is_sid.shape, IGNORED)
+        tokens[places < starts] = np.fromiter(chain.from_iterable(prompts), np.int64)
+        answers[is_sid] = np.fromiter(chain.from_iterable(sids), np.int64)
+        tokens[is_sid] = self.sid_ids.cpu().numpy()[answers[is_sid]]
+        return {"input_ids": torch.tensor(tokens[:, :-1]), "targets": torch.tensor(answers[:, 1:])}
 
     def save(self, folder: Path) -> None:
         self.model.save_pretrained(folder)

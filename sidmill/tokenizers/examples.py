@@ -86,12 +86,23 @@ class Examples:
         is_mate = mate_items >= 0
         mates = np.where(is_mate, len(candidates) + np.cumsum(is_mate).reshape(is_mate.shape) - 1, -1)
         # An offer of any product that answers the query is no negative, whether or not it was labelled.
-        answering = self.answering_clusters[queries].tocoo()
-        keys = np.arange(len(queries))[:, None] * len(self.clusters) + self.clusters[candidates]
-        is_no_negative = np.isin(keys, answering.row.astype(np.int64) * len(self.clusters) + answering.col)
-        if not len(self.pairs):
+        if len(self.pairs):
+            is_no_negative = self._answers(queries, self.clusters[candidates])
+        else:
             is_no_negative = self.clusters[anchors[: size // 2], None] == self.clusters[candidates]
         return Draw(np.concatenate([candidates, mate_items[is_mate]]), len(anchors), mates, queries, is_no_negative)
+
+    def _answers(self, queries: np.ndarray, clusters: np.ndarray) -> np.ndarray:
+        """`[queries, clusters]`, at a cost that does not grow with the catalog."""
+        answering, (distinct, places) = (
+            self.answering_clusters[queries].tocoo(),
+            np.unique(clusters, return_inverse=True),
+        )
+        columns = np.searchsorted(distinct, answering.col).clip(max=len(distinct) - 1)
+        is_drawn = distinct[columns] == answering.col
+        answers = np.zeros((len(queries), len(distinct)), bool)
+        answers[answering.row[is_drawn], columns[is_drawn]] = True
+        return answers.take(places, axis=1)
 
 
 def _positions(values: pa.Array | pa.ChunkedArray, among: pa.Array) -> np.ndarray:

@@ -1,5 +1,6 @@
 """One training loop, on Accelerate: mixed precision, several processes under torchrun, and checkpoints."""
 
+import gc
 import hashlib
 import json
 import logging
@@ -7,6 +8,7 @@ import math
 import shutil
 import time
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -34,6 +36,16 @@ class Schedule:
     checkpoint_steps: int
 
 
+@contextmanager
+def _older_objects_unwatched() -> Iterator[None]:
+    """A loader's rows set off the garbage collector, which would walk all of torch and transformers each time."""
+    gc.freeze()
+    try:
+        yield
+    finally:
+        gc.unfreeze()
+
+
 class Trainer:
     """Trains into `out`. A rerun with the same `recipe` goes on from its last checkpoint."""
 
@@ -53,6 +65,7 @@ class Trainer:
         self.accelerator.wait_for_everyone()
         self._checkpoints.mkdir(parents=True, exist_ok=True)
 
+    @_older_objects_unwatched()
     def fit(
         self,
         model: torch.nn.Module,

@@ -6,9 +6,12 @@ from itertools import count, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow.parquet as pq
 
 BLOCK_ROWS = 50_000
+# The rest of a block stays in Arrow, where the garbage collector does not see it.
+ROWS_AS_OBJECTS = 512
 # Rows are sorted by length within this many batches, which spares padding and keeps the order random.
 BATCHES_PER_POOL = 16
 
@@ -73,9 +76,11 @@ class RowStream:
         for epoch in count(first_epoch):
             rng = random.Random(f"{self._seed} epoch {epoch}")
             for file, group, at, size in rng.sample(self._blocks, len(self._blocks)):
+                seed = rng.getrandbits(64)
                 if skip < size:
                     with pq.ParquetFile(file) as parquet:
-                        rows = parquet.read_row_group(group, self._columns).slice(at, size).to_pylist()
-                    random.Random(f"{self._seed} {epoch} {file.name} {group} {at}").shuffle(rows)
-                    yield from rows[skip:]
+                        block = parquet.read_row_group(group, self._columns).slice(at, size)
+                    order = np.random.default_rng(seed).permutation(size)
+                    for rows in block.take(order[skip:]).to_batches(ROWS_AS_OBJECTS):
+                        yield from rows.to_pylist()
                 skip = max(0, skip - size)

@@ -147,3 +147,14 @@ def test_the_fusion_follows_the_papers_formula():
     assert fusion.score({"click": 0.5, "order": 0.04}, 20, 2) == pytest.approx(
         3 * 0.05 + 0.1 * 0.05 * 20 + 0.01 * 0.5 * 1_000
     )
+
+
+def test_history_comes_newest_first_with_its_types_and_the_bits_of_its_ages():
+    long, empty = random_rows("retrieval", 0, 2)
+    seconds = [5, 2**40, 1024, 1023, 1, 0]
+    long |= {"history_ids": IDS[:6], "history_types": ["click"] * 4 + ["cart", "order"]}
+    long |= {"history_ages": [age * 10**6 + 999_999 for age in seconds]}
+    empty |= {name: [] for name in ("history_ids", "history_types", "history_ages")}
+    batch = build("retrieval")[1]([long, empty])
+    assert batch["history_types"].tolist() == [[2, 1, 0, 0, 0], [0] * 5]
+    assert batch["history_ages"].tolist() == [[0, 1, 10, 11, 23], [0] * 5]
