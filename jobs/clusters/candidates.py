@@ -9,6 +9,7 @@ from pyspark import Broadcast
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
+from jobs.clusters.components import Keep
 from jobs.clusters.model import basis_of, counted_terms, model_from, model_row, taught, with_survey
 from jobs.clusters.pairs import compared_pairs, nearest_pairs, scored_pairs
 from jobs.core.changes import Change, Merge, Replace
@@ -91,23 +92,27 @@ def _increment(run: Run, listings: DataFrame, row: dict[str, Any], shards: int) 
     new_lists = run.keep(compared_pairs(nearest, listings, shared, shards))
     gone = run.keep(stored.select("listing_id").join(listings, "listing_id", "left_anti"))
     live, unseen = stored.join(gone, "listing_id", "left_anti"), known.where(is_unseen)
-    old_lists = live.select("listing_id", *(f"candidates.{name}" for name in PAIR))
-    lost = run.keep(_pairs_in(old_lists).join(gone.toDF("other_id"), "other_id", "left_semi"))
-    stale = _with_stale_scores(_pairs_in(new_lists).unionByName(lost), _pairs_in(old_lists))
+    lists, stale = _updated_lists(live, new_lists, gone, run.keep)
     stale = run.keep(stale.union(unseen.select("listing_id")).distinct())
 
-    left = _pairs_in(old_lists.join(lost, "listing_id", "left_semi")).join(
-        gone.toDF("other_id"), "other_id", "left_anti"
-    )
-    lists = new_lists.unionByName(old_lists.join(lost, "listing_id", "left_anti")).unionByName(
-        left.select("listing_id", *(F.array(name).alias(name) for name in PAIR))
-    )
     scored = scored_pairs(lists, listings.join(stale, "listing_id", "left_semi"), shared, shards)
     new_heads = _heads(unseen, nearest, settings.candidates, row["model_id"], in_full_run=False)
     heads = new_heads.unionByName(live.drop("candidates").join(stale, "listing_id", "left_semi"))
     rescored = run.keep(_with_candidates(heads, scored))
     candidates = rescored.unionByName(live.join(stale, "listing_id", "left_anti"))
     return Found(shared, candidates, [Merge(CLUSTER_CANDIDATES, rescored, gone)], False, pairs_scored)
+
+
+def _updated_lists(live: DataFrame, new_lists: DataFrame, gone: DataFrame, keep: Keep) -> tuple[DataFrame, DataFrame]:
+    """All pairs, with the new ones and without those that end in `gone`, and the listings whose scores that moves."""
+    old_lists, others = live.select("listing_id", *(f"candidates.{name}" for name in PAIR)), gone.toDF("other_id")
+    lost = keep(_pairs_in(old_lists).join(others, "other_id", "left_semi"))
+    whole = old_lists.join(lost, "listing_id", "left_anti")
+    left = _pairs_in(old_lists.join(lost, "listing_id", "left_semi")).join(others, "other_id", "left_anti")
+    # A listing may have several lists, so what is left of one needs no grouping.
+    singly = left.select("listing_id", *(F.array(name).alias(name) for name in PAIR))
+    stale = _with_stale_scores(_pairs_in(new_lists).unionByName(lost), _pairs_in(old_lists))
+    return new_lists.unionByName(whole).unionByName(singly), stale
 
 
 def _with_stale_scores(changed_pairs: DataFrame, old_pairs: DataFrame) -> DataFrame:

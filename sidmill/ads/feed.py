@@ -59,16 +59,17 @@ class Feed:
             yield batch | ({"pairs": self._collate(pairs)} if pairs and step >= self.first_dpo_step else {})
 
     def _logged(self, rows: list[Row], rng: random.Random) -> list[list[_Example]]:
-        groups = []
-        for row, prompt in zip(rows, self._prompts([row["prompt"] for row in rows]), strict=True):
-            chosen = []
+        def drawn(row: Row) -> Iterator[int]:
             for label in (1, 0) if self.network.weights.discrimination else (1,):
                 alike = [at for at, own in enumerate(row["labels"]) if own == label]
-                chosen += rng.sample(alike, min(KEYS_OF_EACH_LABEL, len(alike)))
-            keys = self._keys([row["keys"][at] for at in chosen])
-            flags = ((bool(row["labels"][at]), bool(row["generation_mask"][at])) for at in chosen)
-            groups.append([_Example(prompt, key, *of_key) for key, of_key in zip(keys, flags, strict=True)])
-        return groups
+                yield from rng.sample(alike, min(KEYS_OF_EACH_LABEL, len(alike)))
+
+        chosen = [(row, list(drawn(row))) for row in rows]
+        keys = iter(self._keys([row["keys"][at] for row, places in chosen for at in places]))
+        return [
+            [_Example(prompt, next(keys), bool(row["labels"][at]), bool(row["generation_mask"][at])) for at in places]
+            for (row, places), prompt in zip(chosen, self._prompts([row["prompt"] for row in rows]), strict=True)
+        ]
 
     def _titled(self, rows: list[Row], rng: random.Random) -> list[list[_Example]]:
         """A shopper may also type the intent, alone or beside some words of the title."""

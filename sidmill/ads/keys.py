@@ -76,8 +76,10 @@ class KeyTokens:
         return [intent + abstract for intent, abstract in zip(intents, abstracts, strict=True)]
 
     def _parts(self, texts: Sequence[str], last: int) -> list[list[int]]:
-        encoded = self._encode([f" {_without_marks(text)}" for text in texts])
-        return [[*(token for token in ids if token not in (self.separator, self.end)), last] for ids in encoded]
+        distinct = list(dict.fromkeys(texts))
+        encoded = self._encode([f" {_without_marks(text)}" for text in distinct])
+        parts = ([*(token for token in ids if token not in (self.separator, self.end)), last] for ids in encoded)
+        return list(map(dict(zip(distinct, parts, strict=True)).__getitem__, texts))
 
     def _encode(self, texts: list[str]) -> list[list[int]]:
         return (

@@ -57,7 +57,7 @@ class Collator:
 
         batch: dict[str, np.ndarray] = {"items": self.items.features[distinct]}
         for name, of_rows in lists.items():
-            lengths = np.array([len(ids) for ids in of_rows])
+            lengths = np.fromiter(map(len, of_rows), int)
             batch[name] = np.full((len(rows), lengths.max()), -1)
             batch[name][np.arange(lengths.max()) < lengths[:, None]], positions = np.split(positions, [lengths.sum()])
         tensors = {

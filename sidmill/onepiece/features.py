@@ -52,9 +52,12 @@ def query_features(query: str, popularity_level: int, buckets: int) -> list[int]
 
 def user_features(user_id: str | None, attributes: Iterable[tuple[str, str]], buckets: int) -> list[int]:
     own = identity("user", user_id) if user_id else []
-    return bag(own, USER_BAGS["id"], buckets) + bag(
-        sorted(f"user {k}={v}" for k, v in attributes), USER_BAGS["attributes"], buckets
-    )
+    return bag(own, USER_BAGS["id"], buckets) + _attribute_features(tuple(map(tuple, attributes)), buckets)
+
+
+@lru_cache(maxsize=200_000)
+def _attribute_features(attributes: tuple[tuple[str, str], ...], buckets: int) -> list[int]:
+    return bag(sorted(f"user {k}={v}" for k, v in attributes), USER_BAGS["attributes"], buckets)
 
 
 class Items:
