@@ -2,7 +2,7 @@
 
     python -m benchmarks.speed DATA [PART ...] [--work DIR] [--repeats N]
 
-All parts take about four hours on 2 cores, and 15 GB of disk. With --work, a later call goes on from the runs that
+All parts take about four hours on 2 cores, and 20 GB of disk. With --work, a later call goes on from the runs that
 the folder holds.
 """
 

@@ -12,7 +12,7 @@ from jobs.core.session import start_spark
 from jobs.core.warehouse import Warehouse
 from schemas.inputs import ITEMS
 
-# A word in more titles than this blocks only together with another. That gives about as many pairs as ours.
+# A word in more titles than this blocks only together with another.
 MAX_BLOCK = 40
 THRESHOLD = 0.999
 _JACCARD = "size(array_intersect(words_l, words_r)) / size(array_union(words_l, words_r))"

@@ -23,7 +23,7 @@ _JVM_OPTIONS = (
     "-XX:+UseParallelGC",
     # Loading Spark's classes would otherwise set off several full collections.
     "-XX:MetaspaceSize=384m",
-    # Left alone, the optimising compiler spends two fifths of a job's CPU time, mostly on Spark's planner.
+    # Left alone, the optimising compiler spends two fifths of the JVM's CPU time, mostly on Spark's planner.
     # With these, it takes only the loops over rows.
     "-XX:Tier4InvocationThreshold=100000",
     "-XX:Tier4MinInvocationThreshold=12000",
