@@ -6,11 +6,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sidmill.matching.arrays import starts_run
+
 
 def nested(rows: pa.Table, keys: Sequence[str]) -> pa.Table:
     """The other columns become lists, one for each run of the first key."""
     ids = rows[keys[0]].to_numpy()
-    starts = np.flatnonzero(np.r_[True, ids[1:] != ids[:-1]][: len(ids)])
+    starts = np.flatnonzero(starts_run(ids))
     offsets = pa.array(np.r_[starts, len(ids)], pa.int32())
     return pa.table(
         {

@@ -66,8 +66,8 @@ def near(members: pa.Table, counts: TermCounts, limit: int) -> pa.Table:
     """`members` are rows of `BLOCKS_DDL` that make up whole blocks."""
     ids, first, rows = np.unique(members["listing_id"].to_numpy(), return_index=True, return_inverse=True)
     listings = members.take(first)
-    a, b, cosine = nearest_in_blocks(listings, rows, members["block"].to_numpy(), counts, limit)
-    steps = np.rint(cosine * COSINE_STEPS).astype(np.int16)
+    a, b, steps = nearest_in_blocks(listings, rows, members["block"].to_numpy(), counts, limit)
+    steps = steps.astype(np.int16)
     pairs = pa.table({"listing_id": ids[a], "shard": listings["home"].take(a), "other_id": ids[b], "cosine": steps})
     return nested(pairs, ["listing_id", "shard"])
 

@@ -14,12 +14,17 @@ def spans(starts: Array, lengths: Array) -> tuple[Array, Array]:
     return owner, np.arange(len(owner)) + (starts - (np.cumsum(lengths) - lengths))[owner]
 
 
+def starts_run(values: Array) -> Array:
+    """Whether each element differs from the one before it."""
+    is_first = np.ones(len(values), dtype=bool)
+    is_first[1:] = values[1:] != values[:-1]
+    return is_first
+
+
 def rank_in_group(sorted_groups: Array) -> Array:
     """Each element's position among its equals in a sorted array."""
     position = np.arange(len(sorted_groups))
-    is_first = np.ones(len(sorted_groups), dtype=bool)
-    is_first[1:] = sorted_groups[1:] != sorted_groups[:-1]
-    return position - np.maximum.accumulate(np.where(is_first, position, 0))
+    return position - np.maximum.accumulate(np.where(starts_run(sorted_groups), position, 0))
 
 
 def group_max(groups: Array, values: Array, size: int, floor: float = 0.0) -> Array:

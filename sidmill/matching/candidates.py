@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sidmill.matching.arrays import Array, rank_in_group, spans
+from sidmill.matching.arrays import Array, rank_in_group, spans, starts_run
 from sidmill.matching.terms import HASH_SPACE, TermCounts, Terms, hash_terms, row_dots
 
 MAX_BLOCKS = 10
@@ -40,7 +40,7 @@ def block_keys(listings: pa.Table, counts: TermCounts, *, is_increment: bool) ->
 def nearest_in_blocks(
     listings: pa.Table, rows: Array, keys: Array, counts: TermCounts, limit: int
 ) -> tuple[Array, Array, Array]:
-    """(row, neighbour's row, cosine) for each listing's `limit` nearest in the given blocks.
+    """(row, neighbour's row, cosine in steps) for each listing's `limit` nearest in the given blocks.
 
     A block is sorted by title, and a listing meets the `WINDOW` listings on either side. Pairs in
     which neither listing `is_new` are left out. Ties go to the lower `listing_id`.
@@ -56,13 +56,13 @@ def nearest_in_blocks(
     is_new = listings["is_new"].to_numpy()
     pairs = (np.minimum(a, b) * size + np.maximum(a, b))[is_new[a] | is_new[b]]
     pairs.sort()
-    a, b = np.divmod(pairs[rank_in_group(pairs) == 0], size)
+    a, b = np.divmod(pairs[starts_run(pairs)], size)
     steps = np.rint(row_dots(vectors, a, vectors, b) * COSINE_STEPS).astype(int)
     near = steps >= _MIN_COSINE * COSINE_STEPS
     a, b, steps = np.r_[a[near], b[near]], np.r_[b[near], a[near]], np.tile(steps[near], 2)
     by_id = np.argsort(listings["listing_id"].to_numpy())
     a, b, steps, _ = nearest_of_each(a, np.argsort(by_id)[b], steps, size, limit)
-    return a, by_id[b], steps / COSINE_STEPS
+    return a, by_id[b], steps
 
 
 def nearest_of_each(a: Array, b: Array, steps: Array, size: int, limit: int) -> tuple[Array, Array, Array, Array]:
@@ -72,7 +72,7 @@ def nearest_of_each(a: Array, b: Array, steps: Array, size: int, limit: int) -> 
     """
     keys = (a.astype(np.int64) * (COSINE_STEPS + 1) + (COSINE_STEPS - steps)) * size + b
     keys.sort()
-    keys = keys[np.r_[True, keys[1:] != keys[:-1]][: len(keys)]]
+    keys = keys[starts_run(keys)]
     ranks = rank_in_group(keys // (size * (COSINE_STEPS + 1)))
     rest, b = np.divmod(keys[ranks < limit], size)
     a, distance = np.divmod(rest, COSINE_STEPS + 1)

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
 
+from sidmill.matching.arrays import positions_in
 from sidmill.vectors import to_matrix
 
 MATES_PER_STEP = 5
@@ -94,12 +95,10 @@ class Examples:
 
     def _answers(self, queries: np.ndarray, clusters: np.ndarray) -> np.ndarray:
         """`[queries, clusters]`, at a cost that does not grow with the catalog."""
-        answering, (distinct, places) = (
-            self.answering_clusters[queries].tocoo(),
-            np.unique(clusters, return_inverse=True),
-        )
-        columns = np.searchsorted(distinct, answering.col).clip(max=len(distinct) - 1)
-        is_drawn = distinct[columns] == answering.col
+        answering = self.answering_clusters[queries].tocoo()
+        distinct, places = np.unique(clusters, return_inverse=True)
+        columns = positions_in(distinct, answering.col)
+        is_drawn = columns >= 0
         answers = np.zeros((len(queries), len(distinct)), bool)
         answers[answering.row[is_drawn], columns[is_drawn]] = True
         return answers.take(places, axis=1)
