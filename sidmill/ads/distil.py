@@ -69,10 +69,10 @@ def train_ad_labeler(
     schedule = Schedule(steps=steps, checkpoint_steps=recipe.checkpoint_steps)
     trainer.fit(student, optimizers(student, recipe.learning_rate, is_small=False), batches, schedule)
 
-    def save() -> None:
-        model.save_pretrained(out)
-        tokenizer.save_pretrained(out)
-        (out / OWN_PROMPT).write_text(SHORT_PROMPT, encoding="utf-8")
-        (out / MANIFEST).write_bytes(manifest_bytes(AD_LABELER_MODEL, steps=steps, recipe=asdict(recipe)))
+    def save(folder: Path) -> None:
+        model.save_pretrained(folder)
+        tokenizer.save_pretrained(folder)
+        (folder / OWN_PROMPT).write_text(SHORT_PROMPT, encoding="utf-8")
+        (folder / MANIFEST).write_bytes(manifest_bytes(AD_LABELER_MODEL, steps=steps, recipe=asdict(recipe)))
 
     trainer.finish(save)

@@ -93,11 +93,11 @@ def train_gdr(data: str | Path, out: str | Path, recipe: GdrRecipe, init_from: s
         network, chosen, feed.batches, Schedule(steps=steps, checkpoint_steps=recipe.checkpoint_steps), after_step
     )
 
-    def save() -> None:
-        network.save(out)
-        shutil.copytree(export.path / "index", out / "index", dirs_exist_ok=True)
+    def save(folder: Path) -> None:
+        network.save(folder)
+        shutil.copytree(export.path / "index", folder / "index")
         inherited = {key: export.manifest[key] for key in ("hour", "as_of", "max_prompt_chars")}
-        (out / MANIFEST).write_bytes(
+        (folder / MANIFEST).write_bytes(
             manifest_bytes(GDR_MODEL, **inherited, base_model=base_model, steps=steps, recipe=asdict(recipe))
         )
 

@@ -64,16 +64,16 @@ def train_onepiece(
     optimizer = torch.optim.AdamW(model.network.parameters(), recipe.learning_rate, weight_decay=0.05, fused=True)
     trainer.fit(model.network, [optimizer], batches, Schedule(steps=steps, checkpoint_steps=recipe.checkpoint_steps))
 
-    def save() -> None:
-        save_file(model.network.state_dict(), out / WEIGHTS)
+    def save(folder: Path) -> None:
+        save_file(model.network.state_dict(), folder / WEIGHTS)
         for part in ("items", "users", "queries"):
-            shutil.copytree(export.path / part, out / part, dirs_exist_ok=True)
+            shutil.copytree(export.path / part, folder / part)
         if recipe.mode == "retrieval":
-            faiss.write_index(build_index(model), str(out / INDEX))
-        last_day = max(folder.manifest["last_train_day"] for folder in filter(None, [export, earlier]))
+            faiss.write_index(build_index(model), str(folder / INDEX))
+        last_day = max(source.manifest["last_train_day"] for source in filter(None, [export, earlier]))
         described = {"tasks": tasks, "context": model.context, "last_train_day": last_day, "steps": steps}
         version = export.manifest["tokenizer_version"]
-        (out / MANIFEST).write_bytes(
+        (folder / MANIFEST).write_bytes(
             manifest_bytes(ONEPIECE_MODEL, **described, tokenizer_version=version, recipe=asdict(recipe))
         )
 

@@ -96,11 +96,11 @@ def train_retriever(
         Schedule(steps=steps, checkpoint_steps=recipe.checkpoint_steps),
     )
 
-    def save() -> None:
-        network.save(out)
-        shutil.copytree(export.path / "sids", out / "sids", dirs_exist_ok=True)
+    def save(folder: Path) -> None:
+        network.save(folder)
+        shutil.copytree(export.path / "sids", folder / "sids")
         inherited = {key: export.manifest[key] for key in ("tokenizer_version", "spelling", "max_prompt_chars")}
-        (out / MANIFEST).write_bytes(
+        (folder / MANIFEST).write_bytes(
             manifest_bytes(RETRIEVER_MODEL, **inherited, base_model=base_model, steps=steps, recipe=asdict(recipe))
         )
 

@@ -109,9 +109,9 @@ def fit_network(
     schedule = Schedule(steps=steps, checkpoint_steps=recipe.checkpoint_steps)
     trainer.fit(model, [torch.optim.AdamW(groups)], batches, schedule, restart_dead_codewords)
     trainer.finish(
-        lambda: recipe.tokenizer(
-            encoder.save(out / ENCODER) if encoder else spec, quantizer.weights(), catalog_items
-        ).save(out)
+        lambda folder: recipe.tokenizer(
+            encoder.save(folder / ENCODER) if encoder else spec, quantizer.weights(), catalog_items
+        ).save(folder)
     )
     return Tokenizer.load(out)
 

@@ -10,7 +10,8 @@ from sidmill.errors import InputError
 from sidmill.tokenizers import Tokenizer, hierarchical, rq_kmeans
 from sidmill.tokenizers.examples import Examples
 from sidmill.tokenizers.recipe import TokenizerRecipe
-from sidmill.training.folders import TOKENIZER_DATA, Folder, require_free
+from sidmill.training.folders import TOKENIZER_DATA, Folder
+from sidmill.training.output import OutputFolder
 
 KMEANS_KINDS = {"rq-kmeans": rq_kmeans.train, "hierarchical": hierarchical.train}
 
@@ -47,12 +48,12 @@ def fit_tokenizer(
         return fit_network(examples, encoder, recipe, out, catalog_items, earlier)
     if int(os.environ.get("WORLD_SIZE", 1)) > 1:
         raise InputError(f"{recipe.kind} trains in one process. Run it without torchrun.")
-    require_free(out)
+    output = OutputFolder(out)
     vectors = np.unique(examples.item_vectors, axis=0)
     sample = np.random.default_rng(recipe.seed).permutation(len(vectors))[: recipe.sample_size]
     weights = KMEANS_KINDS[recipe.kind](
         vectors[sample], levels=recipe.levels, codewords=recipe.codewords, seed=recipe.seed
     )
     tokenizer = recipe.tokenizer(encoder, weights, catalog_items)
-    tokenizer.save(out)
+    output.finish(tokenizer.save)
     return tokenizer

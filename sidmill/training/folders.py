@@ -13,7 +13,6 @@ from sidmill.errors import InputError
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
-CHECKPOINTS = "checkpoints"
 SPLITS = ("train", "validation", "test")
 
 TOKENIZER_DATA, RETRIEVER_DATA, RETRIEVER_MODEL = "tokenizer-data", "retriever-data", "retriever-model"
@@ -74,9 +73,3 @@ class Folder:
                 f"{self.path} was trained on the SIDs of tokenizer {ours}, but {other.path} has those of {theirs}. "
                 f"Train a new model on them, or export again after `sidmill tokenizer --promote {ours}`."
             )
-
-
-def require_free(out: Path) -> None:
-    """A trainer writes to a new or empty folder, or to one in which it was interrupted."""
-    if out.exists() and (not out.is_dir() or (any(out.iterdir()) and not (out / CHECKPOINTS).is_dir())):
-        raise InputError(f"{out} already holds something. Give --out a new folder.")

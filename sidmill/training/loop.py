@@ -5,7 +5,6 @@ import hashlib
 import json
 import logging
 import math
-import shutil
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -19,7 +18,7 @@ from accelerate.utils import send_to_device
 
 from sidmill.errors import InputError
 from sidmill.precision import fast_precision
-from sidmill.training.folders import CHECKPOINTS, require_free
+from sidmill.training.output import OutputFolder
 from sidmill.training.stream import Place
 
 WARMUP_SHARE = 0.05
@@ -50,20 +49,16 @@ class Trainer:
     """Trains into `out`. A rerun with the same `recipe` goes on from its last checkpoint."""
 
     def __init__(self, out: Path, recipe: Mapping[str, Any]) -> None:
-        require_free(out)
         on_cpu = not torch.cuda.is_available()
         self.accelerator = Accelerator(
             cpu=on_cpu, kwargs_handlers=[DistributedDataParallelKwargs(find_unused_parameters=True)]
         )
         self.place = Place(self.accelerator.process_index, self.accelerator.num_processes)
         self._is_mixed = fast_precision() == "bfloat16"
-        self._checkpoints = out / CHECKPOINTS
         described = json.dumps([recipe, self.accelerator.num_processes], sort_keys=True, default=str)
-        self._recipe = hashlib.sha256(described.encode()).hexdigest()[:12]
-        if any(not found.name.startswith(self._recipe) for found in self._finished_checkpoints()):
-            raise InputError(f"{out} has checkpoints from other data or settings. Delete it, or give another --out.")
+        self._out = OutputFolder(out, hashlib.sha256(described.encode()).hexdigest()[:12])
         self.accelerator.wait_for_everyone()
-        self._checkpoints.mkdir(parents=True, exist_ok=True)
+        self._out.claim()
 
     @_older_objects_unwatched()
     def fit(
@@ -108,36 +103,27 @@ class Trainer:
                 logged_at, logged_step = time.monotonic(), done
         model.eval()
 
-    def finish(self, save: Callable[[], None]) -> None:
-        """Save the result from one process, and only then drop the checkpoints."""
+    def finish(self, save: Callable[[Path], object]) -> None:
+        """Let one process write the result, into the folder that `save` is given."""
         self.accelerator.wait_for_everyone()
         if self.accelerator.is_main_process:
-            save()
-            shutil.rmtree(self._checkpoints)
+            self._out.finish(save)
         self.accelerator.wait_for_everyone()
         self.accelerator.end_training()
 
-    def _finished_checkpoints(self) -> list[Path]:
-        return sorted(self._checkpoints.glob("*-step-*"))
-
     def _resume(self) -> int:
-        found = self._finished_checkpoints()
-        if not found:
+        if not (last := self._out.last_checkpoint()):
             return 0
-        self.accelerator.load_state(str(found[-1]), load_kwargs={"weights_only": True}, map_location="cpu")
-        step = int(found[-1].name.rpartition("-")[2])
+        step, checkpoint = last
+        self.accelerator.load_state(str(checkpoint), load_kwargs={"weights_only": True}, map_location="cpu")
         log.info(f"train: resuming after step {step:,}")
         return step
 
     def _save(self, step: int) -> None:
-        unfinished = self._checkpoints / "unfinished"
-        self.accelerator.save_state(str(unfinished))
+        self.accelerator.save_state(str(self._out.next_checkpoint))
         self.accelerator.wait_for_everyone()
         if self.accelerator.is_main_process:
-            older = self._finished_checkpoints()
-            unfinished.rename(self._checkpoints / f"{self._recipe}-step-{step:09d}")
-            for checkpoint in older:
-                shutil.rmtree(checkpoint)
+            self._out.keep_checkpoint(step)
         self.accelerator.wait_for_everyone()
 
 

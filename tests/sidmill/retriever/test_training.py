@@ -22,7 +22,7 @@ from sidmill.retriever.search import Retriever
 from sidmill.retriever.train import RetrieverRecipe, train_retriever
 from sidmill.training.loop import Trainer
 from sidmill.training.stream import BATCHES_PER_POOL, RowStream
-from tests.support import free_port
+from tests.support import files_under, free_port
 
 SMALL = {"layers": 1, "width": 32, "vocabulary": 300, "batch_size": 16, "steps": 150}
 
@@ -90,6 +90,32 @@ def test_a_resumed_run_ends_with_the_weights_of_a_whole_one(export, tmp_path, mo
     torch.testing.assert_close(
         *(safetensors.torch.load_file(tmp_path / run / "model.safetensors") for run in ("whole", "resumed"))
     )
+
+
+@pytest.mark.parametrize("own_file", ["checkpoints/epoch-3.pt", "checkpoints/run-step-5/a.pt", "config.json"])
+def test_a_folder_of_the_users_is_not_taken_for_an_interrupted_run(export, tmp_path, own_file):
+    (tmp_path / "mine" / "checkpoints" / "run-step-5").mkdir(parents=True)
+    (tmp_path / "mine" / own_file).write_text("mine")
+    before = files_under(tmp_path / "mine")
+    with pytest.raises(InputError, match="already holds something"):
+        train_retriever(export(), tmp_path / "mine", recipe(steps=1))
+    assert files_under(tmp_path / "mine") == before
+
+
+def test_files_that_the_user_put_into_an_interrupted_run_stay(export, tmp_path, monkeypatch):
+    data, out = export(), tmp_path / "model"
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(SidNetwork, "save", lambda *_: 1 / 0)
+        train_retriever(data, out, recipe(steps=2, checkpoint_steps=1))
+    for name in ("config.json", "checkpoints/mine.pt"):
+        (out / name).write_text("mine")
+
+    with pytest.raises(InputError, match=r"would overwrite .*config\.json"):
+        train_retriever(data, out, recipe(steps=2, checkpoint_steps=1))
+    (out / "config.json").rename(out / "notes.txt")
+    train_retriever(data, out, recipe(steps=2, checkpoint_steps=1))
+    assert [path.read_text() for path in (out / "notes.txt", *out.glob("checkpoints/*"))] == ["mine", "mine"]
+    assert len(found(Retriever(out), "red kettle")) == 1
 
 
 def test_two_processes_under_torchrun_train_and_resume(export, tmp_path):
