@@ -34,14 +34,14 @@ from jobs.ingest import ingest
 from jobs.training_sets.ads import export_gdr_set
 from jobs.training_tables import training_tables
 from sidmill.ads.keys import key_text
-from sidmill.ads.train import GdrRecipe, train_gdr
+from sidmill.ads.train import train_gdr
 from sidmill.encoder import Encoder, EncoderSpec
 from sidmill.evaluation.ads import HeldOutRequests, score_ads
 from sidmill.hub import pin
 from sidmill.prompts import key_prompt, split_of
 from sidmill.simulator.ads import random_targeting
 from sidmill.simulator.shoppers import ATTRIBUTES
-from sidmill.tokenizers.recipe import TokenizerRecipe
+from sidmill.tokenizers import Tokenizer
 from sidmill.tokenizers.rq_kmeans import train as train_rq_kmeans
 
 START = datetime(2026, 3, 1, tzinfo=UTC)
@@ -108,9 +108,7 @@ def write_sid_exports(work: Path, ads: pd.DataFrame, events: pd.DataFrame) -> No
     ads = ads.sort_values(["is_added", "ad_id"])
     vectors = Encoder(spec).encode_items(ads.title.tolist())
     weights = train_rq_kmeans(vectors[~ads.is_added], levels=settings.levels, codewords=settings.codewords, seed=0)
-    codes = pd.DataFrame(
-        TokenizerRecipe(**settings.model_dump()).tokenizer(spec, weights, len(ads)).quantize(vectors)[0]
-    )
+    codes = pd.DataFrame(Tokenizer.trained(settings, spec, weights, len(ads)).quantize(vectors)[0])
     codes["collision"] = codes.groupby(list(codes.columns)).cumcount()
     spelled = [
         [
@@ -185,7 +183,7 @@ def main() -> None:
     ):
         settings = load_settings(None, [*arguments.set, *overrides, f"gdr.steps={arguments.steps}"])
         shutil.rmtree(model := work / "models" / name, ignore_errors=True)
-        train_gdr(work / f"first{suffix}", model, GdrRecipe(**settings.gdr.model_dump()))
+        train_gdr(work / f"first{suffix}", model, settings.gdr)
         on_keys = replace(held_out, export=replace(held_out.export, path=work / f"later{suffix}"))
         print_row(name, held_out, on_keys.rank_with_model(model), added)
     print_row("GDR, filtered afterwards", held_out, held_out.rank_with_model(model, prunes=False), added)

@@ -20,7 +20,7 @@ from jobs.core.session import QUICK_START, start_spark
 from jobs.pipeline import run
 from jobs.training_sets.onepiece import export_onepiece_set
 from sidmill.evaluation.onepiece import evaluate_onepiece
-from sidmill.onepiece.recipe import OnePieceRecipe
+from sidmill.kinds.onepiece import OnePieceSettings
 from sidmill.onepiece.train import train_onepiece
 from sidmill.simulator import simulate
 
@@ -71,7 +71,7 @@ def main() -> None:
             continue
         runs = []
         for seed in range(arguments.seeds):
-            recipe = OnePieceRecipe(**base | switches | {"seed": seed})
+            recipe = OnePieceSettings(**base | switches | {"seed": seed})
             if repr(recipe) not in results:
                 shutil.rmtree(work / "model", ignore_errors=True)
                 train_onepiece(work / "data", work / "model", recipe)

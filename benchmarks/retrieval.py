@@ -31,8 +31,7 @@ from jobs.tokenizer import tokenizer
 from jobs.training_sets import export_retriever_set, export_tokenizer_set
 from jobs.training_tables import training_tables
 from sidmill.evaluation.evaluate import HeldOut
-from sidmill.retriever.train import RetrieverRecipe, train_retriever
-from sidmill.tokenizers.recipe import TokenizerRecipe
+from sidmill.retriever.train import train_retriever
 from sidmill.tokenizers.train import train_tokenizer
 
 ROWS = {
@@ -87,9 +86,7 @@ def measure_row(
     settings = load_settings(None, [*arguments.set, *ROWS[name], f"retriever.steps={arguments.steps}"])
     options = RunOptions(work / "warehouse", settings=settings)
     started = time.process_time()
-    trained = train_tokenizer(
-        work / "tokenizer-data", folder / "tokenizer", TokenizerRecipe(**settings.tokenizer.model_dump())
-    )
+    trained = train_tokenizer(work / "tokenizer-data", folder / "tokenizer", settings.tokenizer)
     tokenizer_seconds = time.process_time() - started
     tokenizer(spark, options, from_folder=folder / "tokenizer", promote=trained.version)
     sids(spark, options)
@@ -97,7 +94,7 @@ def measure_row(
     export_retriever_set(spark, options, folder / "data")
 
     started = time.process_time()
-    train_retriever(folder / "data", folder / "model", RetrieverRecipe(**settings.retriever.model_dump()))
+    train_retriever(folder / "data", folder / "model", settings.retriever)
     seconds = {"tokenizer_seconds": tokenizer_seconds, "retriever_seconds": time.process_time() - started}
     scores = HeldOut.read(folder / "data", arguments.split).score_model(folder / "model")
     return {"scores": scores, **seconds, **({} if truth is None else code_quality(spark, folder / "data", truth))}

@@ -5,7 +5,7 @@ from urllib.parse import urlsplit
 
 from pydantic import Field, field_validator, model_validator
 
-from conf.section import Section
+from sidmill.settings import Section
 
 
 class LabelerSettings(Section):
@@ -72,58 +72,3 @@ class AdIndexSettings(Section):
     """Labelling stops after this long. The hour is published, and the other ads wait for the next run."""
     chunk_size: int = Field(1_000, ge=1)
     """Ads in one commit. A killed job loses one chunk at most."""
-
-
-class _FineTuning(Section):
-    steps: int | None = Field(None, ge=1)
-    """By default `epochs` decides."""
-    checkpoint_steps: int = Field(1_000, ge=1)
-    """Steps between checkpoints."""
-    seed: int = Field(0, ge=0)
-    """Picks the first weights and the order of the examples."""
-
-
-class AdLabelerSettings(_FineTuning):
-    base_model: str = "HuggingFaceTB/SmolLM2-135M-Instruct"
-    """The Hugging Face causal model that learns the labels."""
-    epochs: float = Field(2, gt=0)
-    """Passes over `train_ad_sft`."""
-    batch_size: int = Field(16, ge=1)
-    """Examples in one step of one process."""
-    learning_rate: float = Field(1e-4, gt=0)
-    """The peak."""
-
-
-class GdrSettings(_FineTuning):
-    base_model: str | None = None
-    """A Hugging Face causal model: a name or a folder. By default a small one is trained from scratch."""
-    layers: int = Field(2, ge=1)
-    """Of the model from scratch."""
-    width: int = Field(128, ge=32, multiple_of=32)
-    """Of the model from scratch."""
-    vocabulary: int = Field(4_000, ge=300)
-    """The most text tokens of the model from scratch."""
-    epochs: float | None = Field(None, gt=0)
-    """Passes over the queries or the ads, whichever take longer. By default 20 from scratch, and 2 on a base model."""
-    batch_size: int = Field(32, ge=1)
-    """Queries in one step of one process, each with up to four keys, and as many DPO pairs."""
-    title_queries: int = Field(96, ge=0)
-    """Queries made from ads' titles in one step. They lead to the keys that no click names."""
-    learning_rate: float | None = Field(None, gt=0)
-    """The peak. By default 0.006 from scratch, and 0.00005 on a base model."""
-    generation_weight: float = Field(1, ge=0)
-    """Of the cross-entropy on clicked keys."""
-    discrimination_weight: float = Field(1, ge=0)
-    """Of the binary cross-entropy on `[CLS]`."""
-    dpo_weight: float = Field(1, ge=0)
-    """Of DPO."""
-    dpo_beta: float = Field(0.1, gt=0)
-    """DPO's temperature."""
-    first_stage_share: float = Field(0.6, ge=0, lt=1)
-    """The share of the steps without DPO. The model at their end is DPO's frozen reference."""
-
-    @model_validator(mode="after")
-    def _has_a_loss(self) -> Self:
-        if not (self.generation_weight or self.discrimination_weight):
-            raise ValueError("generation_weight or discrimination_weight must be above 0")
-        return self

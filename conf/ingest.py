@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field, field_validator
 
-from conf.section import Section
+from sidmill.settings import Section
 
 # One column of the file, or several to join. "A|B" is whichever of A and B the file has.
 Columns = str | list[str] | None

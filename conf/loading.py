@@ -9,8 +9,8 @@ import yaml
 from pydantic import ValidationError
 from pydantic.fields import FieldInfo
 
-from conf.section import Section
 from conf.settings import Settings
+from sidmill.settings import Section
 
 PROFILES = Path(__file__).parent / "profiles"
 

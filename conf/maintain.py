@@ -1,6 +1,6 @@
 from pydantic import Field
 
-from conf.section import Section
+from sidmill.settings import Section
 
 
 class MaintainSettings(Section):

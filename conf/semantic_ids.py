@@ -4,7 +4,7 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from conf.section import Section
+from sidmill.settings import Section
 
 TextColumn = Literal["title", "brand", "category", "attributes", "description", "mpn"]
 
@@ -34,47 +34,6 @@ class EmbedSettings(Section):
         if "title" not in self.columns:
             raise ValueError("columns must include title, the only text that every item has")
         return self
-
-
-class TokenizerSettings(Section):
-    kind: Literal["rq-kmeans", "hierarchical", "rq-vae", "joint"] = "joint"
-    """`rq-kmeans`, `hierarchical`, `rq-vae` or `joint`."""
-    levels: int = Field(5, ge=1, le=24)
-    """Codes in a SID, before the collision code."""
-    codewords: int = Field(32, ge=2, le=65_536)
-    """Choices at each level."""
-    sample_size: int = Field(100_000, ge=1, le=2_000_000)
-    """The most items that k-means, or `sidmill tokenizer` of any kind, trains on."""
-    seed: int = Field(0, ge=0, lt=2**30)
-    """Picks the sample and the first weights."""
-    token_template: str = Field("<{level}-{code}>", pattern=r"^<[^\s<>{}]*\{level\}[^\s<>{}]*\{code\}[^\s<>{}]*>$")
-    """The spelling of one code, inside angle brackets. `{level}` is a letter."""
-    reassign_last_level: bool = False
-    """Move a new item whose codes are taken to the nearest last code that is free."""
-    dimensions: int = Field(64, ge=2)
-    """Of the vector that `rq-vae` and `joint` quantize. The settings below are theirs too."""
-    steps: int | None = Field(None, ge=1)
-    """By default enough to see each item 30 times."""
-    batch_size: int = Field(512, ge=2)
-    """Items in one step of one process, before their mates and hard negatives."""
-    learning_rate: float = Field(2e-3, gt=0)
-    """The peak, for the head, the codebooks and the decoder."""
-    dropout: float = Field(0.1, ge=0, lt=1)
-    """In the head's hidden layer."""
-    commitment_weight: float = Field(0.25, ge=0)
-    """Pulls vectors to their codewords."""
-    retrieval_weight: float = Field(0.125, ge=0)
-    """Of each of `joint`'s two InfoNCE losses."""
-    cluster_weight: float = Field(0.5, ge=0)
-    """Pulls an offer to its cluster mates in `joint`. 0 trains without clusters."""
-    temperature: float = Field(0.05, gt=0)
-    """Of InfoNCE."""
-    train_encoder: bool | None = None
-    """Whether `joint` trains the text encoder too. By default it does on a GPU."""
-    encoder_learning_rate: float = Field(2e-5, gt=0)
-    """The peak, for the text encoder."""
-    checkpoint_steps: int = Field(1_000, ge=1)
-    """Steps between checkpoints."""
 
 
 class SidsSettings(Section):

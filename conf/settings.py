@@ -1,16 +1,21 @@
-from pydantic import Field
+"""All sections of the settings: those of the jobs, and one for each kind of model."""
 
-from conf.ads import AdIndexSettings, AdLabelerSettings, GdrSettings, IntentsSettings, LabelerSettings
+from typing import TYPE_CHECKING
+
+from pydantic import Field, create_model
+
+from conf.ads import AdIndexSettings, IntentsSettings, LabelerSettings
 from conf.clusters import ClustersSettings
 from conf.ingest import IngestSettings
 from conf.maintain import MaintainSettings
-from conf.onepiece import ContextSettings, FusionSettings, OnePieceSettings
-from conf.retriever import RetrieverSettings
-from conf.section import Section
-from conf.semantic_ids import DiagnosticsSettings, EmbedSettings, SidsSettings, TokenizerSettings, TrainingSettings
+from conf.onepiece import ContextSettings
+from conf.semantic_ids import DiagnosticsSettings, EmbedSettings, SidsSettings, TrainingSettings
+from sidmill.kinds import model_kinds
+from sidmill.kinds.tokenizer import TokenizerSettings
+from sidmill.settings import Section
 
 
-class Settings(Section):
+class JobSettings(Section):
     ingest: IngestSettings = IngestSettings()
     clusters: ClustersSettings = ClustersSettings()
     embed: EmbedSettings = EmbedSettings()
@@ -18,15 +23,25 @@ class Settings(Section):
     sids: SidsSettings = SidsSettings()
     diagnostics: DiagnosticsSettings = DiagnosticsSettings()
     training: TrainingSettings = TrainingSettings()
-    retriever: RetrieverSettings = RetrieverSettings()
     labeler: LabelerSettings = LabelerSettings()
     intents: IntentsSettings = IntentsSettings()
     ad_index: AdIndexSettings = AdIndexSettings()
-    ad_labeler: AdLabelerSettings = AdLabelerSettings()
-    gdr: GdrSettings = GdrSettings()
     context: ContextSettings = ContextSettings()
-    onepiece: OnePieceSettings = OnePieceSettings()
-    fusion: FusionSettings = FusionSettings()
     maintain: MaintainSettings = MaintainSettings()
     spark: dict[str, str] = Field(default_factory=dict)
     """Any Spark property, as in `--set spark.driver.memory=6g`. What spark-submit was given wins."""
+
+
+# A type checker cannot follow the sections that come from the kinds of model. No job reads them.
+if TYPE_CHECKING:
+    Settings = JobSettings
+else:
+    Settings = create_model(
+        "Settings",
+        __base__=JobSettings,
+        **{
+            name: (section, section())
+            for kind in model_kinds().values()
+            for name, section in {kind.section: kind.settings, **kind.search_settings}.items()
+        },
+    )

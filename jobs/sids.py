@@ -16,15 +16,15 @@ from jobs.registry import Registry
 from schemas.inputs import ITEMS
 from schemas.semantic_ids import ITEM_EMBEDDINGS, ITEM_SIDS, TOKENIZERS
 from sidmill.errors import GateError
-from sidmill.identity import Listing
+from sidmill.same_product import ProductFacts
 from sidmill.spelling import Spelling
 from sidmill.tokenizers import Tokenizer
 from udfs.columns import over_batches
-from udfs.identity import are_same_products
 from udfs.quantize import QUANTIZED_DDL, REASSIGNED_DDL, quantize, reassign_prefix, spell
+from udfs.same_product import are_same_products
 
 JOB = Job(name="sids", reads=[ITEMS, ITEM_EMBEDDINGS, TOKENIZERS], writes=[ITEM_SIDS], sections=["sids"])
-LISTING = Listing._fields
+FACTS = ProductFacts._fields
 # Past this share of the items, quantizing every vector where it lies costs less than shuffling those that are needed.
 FEW_NEWCOMERS = 0.25
 
@@ -43,11 +43,11 @@ def live_sids(item_sids: DataFrame, version: str, at: datetime | None = None) ->
 
 def rightful_sids(history: DataFrame, edited_items: DataFrame, min_title_overlap: float) -> DataFrame:
     """For each item that is still a product that it once was, the row of `history` whose SID it should hold."""
-    now = edited_items.select("item_id", F.struct(*LISTING).alias("now"))
+    now = edited_items.select("item_id", F.struct(*FACTS).alias("now"))
     is_same = over_batches(partial(are_same_products, min_title_overlap), "boolean")
-    matching = history.join(now, "item_id").where(is_same(F.struct(*LISTING), F.col("now")))
+    matching = history.join(now, "item_id").where(is_same(F.struct(*FACTS), F.col("now")))
     # A live SID comes first, so that a small edit changes nothing even if it leads back to an older title.
-    is_live, is_unchanged = F.col("retired_at").isNull(), F.struct(*LISTING) == F.col("now")
+    is_live, is_unchanged = F.col("retired_at").isNull(), F.struct(*FACTS) == F.col("now")
     best_first = Window.partitionBy("item_id").orderBy(is_live.desc(), is_unchanged.desc(), F.desc("retired_at"), "sid")
     return matching.withColumn("rank", F.row_number().over(best_first)).where("rank = 1").drop("rank", "now")
 
@@ -121,9 +121,9 @@ def _changes(run: Run, version: str, tokenizer: Tokenizer, item_count: int) -> t
 
 def _differing(items: DataFrame, live: DataFrame) -> DataFrame:
     """The items whose listing is not that of a live SID, and with no `content_hash`, the ids of those that are gone."""
-    held = live.select("item_id", F.struct(*LISTING).alias("held"))
-    both = items.join(held, "item_id", "full").where(~F.struct(*LISTING).eqNullSafe(F.col("held")))
-    return both.select("item_id", *LISTING, "content_hash", F.isnotnull("held").alias("has_sid"))
+    held = live.select("item_id", F.struct(*FACTS).alias("held"))
+    both = items.join(held, "item_id", "full").where(~F.struct(*FACTS).eqNullSafe(F.col("held")))
+    return both.select("item_id", *FACTS, "content_hash", F.isnotnull("held").alias("has_sid"))
 
 
 def _coded(run: Run, newcomers: DataFrame, history: DataFrame, tokenizer: Tokenizer, *, are_few: bool) -> DataFrame:

@@ -5,11 +5,18 @@ import re
 import unicodedata
 import zlib
 
+from sidmill.errors import InputError
+
 _TOKEN_START = re.compile(r"<(?=\S)")
 
 
 def normalise_query(query: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", query).casefold().split())
+
+
+def require_words(query: str) -> None:
+    if not query.strip():
+        raise InputError("The query is empty. Give some words to search for.")
 
 
 def split_of(query: str, test_share: float, validation_share: float) -> str:

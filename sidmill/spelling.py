@@ -1,6 +1,5 @@
 """How the integers of a SID are written as tokens."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from string import ascii_lowercase
@@ -21,15 +20,6 @@ class Spelling:
     levels: int
     codewords: int
     template: str = "<{level}-{code}>"
-
-    def spell(self, codes: Sequence[int], collision_code: int) -> str:
-        *of_levels, leading, last = self._tokens
-        rest, digit = divmod(collision_code, COLLISION_BASE)
-        suffix = last[digit]
-        while rest:
-            rest, digit = divmod(rest, COLLISION_BASE)
-            suffix = leading[digit] + suffix
-        return "".join(tokens[code] for tokens, code in zip(of_levels, codes, strict=True)) + suffix
 
     def token_positions(self, codes: np.ndarray, collision_codes: np.ndarray) -> np.ndarray:
         """`[SIDs, longest]` positions in `vocabulary`, padded with -1."""

@@ -5,6 +5,7 @@ import io
 import socket
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
+from string import ascii_lowercase
 
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 LANGUAGE_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -67,3 +68,13 @@ def free_port():
 def ad(ad_id, title, **values):
     """A row of `ads`."""
     return {"ad_id": ad_id, "title": title, "valid_from": day(1), "targeting": {}, "source": "default", **values}
+
+
+def spelled(spelling, codes, collision_code):
+    """Spell one SID in the plainest way, as an oracle for the batch version."""
+    digits = [collision_code % 100]
+    while collision_code := collision_code // 100:
+        digits.insert(0, collision_code % 100)
+    levels = ascii_lowercase[: len(codes)] + "y" * (len(digits) - 1) + "z"
+    pairs = zip(levels, [*codes, *digits], strict=True)
+    return "".join(spelling.template.format(level=level, code=code) for level, code in pairs)

@@ -12,8 +12,8 @@ from transformers import PrefixConstrainedLogitsProcessor
 
 from benchmarks.speed.timing import Bench, Figures, call, show
 from conf.settings import Settings
+from sidmill.language.beam import BeamSearch, Hypotheses
 from sidmill.language.trie import ROOT, Trie
-from sidmill.retriever.beam import best_children
 from sidmill.spelling import Spelling
 
 SIDS = 1_000_000
@@ -45,18 +45,20 @@ def time_steps(count: int, text_tokens: int) -> Figures:
         constrained = PrefixConstrainedLogitsProcessor(lambda _, ids: allowed[tuple(ids.tolist())], BEAMS)
         return (constrained(paths, log_probs) + scores[:, None]).view(-1).topk(BEAMS).values
 
-    nodes, scores, paths, times = np.array([ROOT]), np.zeros(1, np.float32), np.zeros((1, 0), np.int64), []
+    search, paths, times = BeamSearch(trie, BEAMS), np.zeros((1, 0), np.int64), []
+    live = Hypotheses.starting_at(np.array([ROOT]), np.zeros(1, int))
+    finished = live.take(np.zeros(0, int))
     for _ in range(sids.shape[1]):
         # The text tokens come after the SIDs'. `generate` masks them, and our output head never scores them.
-        log_probs = torch.tensor(rng.normal(size=(len(nodes), len(SPELLING.vocabulary) + text_tokens))).float()
-        own = log_probs[:, : len(SPELLING.vocabulary)].contiguous().numpy()
-        step = partial(best_children, trie, nodes, scores, np.zeros(len(nodes), int), own, BEAMS)
-        if len(nodes) == BEAMS:
-            peer = partial(peer_step, torch.from_numpy(paths), torch.from_numpy(scores), log_probs)
-            np.testing.assert_array_equal(step()[2], peer().numpy())
+        log_probs = torch.tensor(rng.normal(size=(len(live.nodes), len(SPELLING.vocabulary) + text_tokens))).float()
+        step = partial(search.step, finished, live, log_probs[:, : len(SPELLING.vocabulary)].contiguous())
+        if len(live.nodes) == BEAMS:
+            peer = partial(peer_step, torch.from_numpy(paths), torch.from_numpy(live.scores), log_probs)
+            np.testing.assert_array_equal(Hypotheses.followed_by(*step()).scores, peer().numpy())
             times.append((_seconds(step), _seconds(peer)))
-        parent, nodes, scores = step()
-        paths = np.column_stack([paths[parent], trie.token[nodes]])
+        finished, live = step()
+        paths = np.column_stack([paths[live.slots], trie.token[live.nodes]])
+        live = live._replace(slots=np.arange(len(paths)))
     ours, peers = np.array(times).T
     return {"seconds": ours.mean(), "peer_seconds": peers.mean(), "worst": (peers / ours).min()}
 

@@ -29,14 +29,14 @@ def measure(bench: Bench) -> None:
 def train_both_ways(kind: str, data: str, steps: int) -> Figures:
     """Batches differ in length, so one batch alone would compare lengths. All of them are held instead."""
     from jobs.cli import app
-    from sidmill.training.loop import Schedule, Trainer
+    from sidmill.training.loop import Trainer
 
     fit, figures = Trainer.fit, {}
 
-    def fit_both_ways(trainer, model, optimizers, batches, _schedule, *after_step):
+    def fit_both_ways(trainer, model, optimizers, batches, _steps, *after_step):
         def seconds(source, count):
             started = time.monotonic()
-            fit(trainer, model, optimizers, source, Schedule(steps=count, checkpoint_steps=count), *after_step)
+            fit(trainer, model, optimizers, source, count, *after_step)
             return time.monotonic() - started
 
         held = list(islice(batches(0), steps))

@@ -23,8 +23,7 @@ from schemas.inputs import ADS, ITEMS
 from schemas.semantic_ids import ITEM_EMBEDDINGS
 from schemas.table import Table
 from sidmill.encoder import EncoderSpec
-from sidmill.tokenizers import rq_kmeans
-from sidmill.tokenizers.recipe import TokenizerRecipe
+from sidmill.tokenizers import Tokenizer, rq_kmeans
 from sidmill.vectors import to_matrix
 
 START = datetime(2026, 3, 1, tzinfo=UTC)
@@ -64,7 +63,7 @@ def add_items(location: str, start: int, end: int) -> None:
             np.unique(sample, axis=0), levels=settings.levels, codewords=settings.codewords, seed=0
         )
         folder = warehouse.files.on_driver(location) / "simulated-tokenizer"
-        TokenizerRecipe(**settings.model_dump()).tokenizer(ENCODER, weights, end).save(folder)
+        Tokenizer.trained(settings, ENCODER, weights, end).save(folder)
         tokenizer(warehouse.spark, RunOptions(location, START), from_folder=folder)
 
 

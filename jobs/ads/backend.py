@@ -12,7 +12,8 @@ from conf.ads import LabelerSettings
 from jobs.ads.history import TEXT_COLUMNS
 from sidmill.ads.labeler import OWN_PROMPT, PROMPTS, LabelerSpec, read_prompt
 from sidmill.hub import pin
-from sidmill.training.folders import AD_LABELER_MODEL, Folder
+from sidmill.kinds.ad_labeler import AD_LABELER
+from sidmill.training.folders import Folder
 from udfs.label import Backend
 
 # Fewer ads than this take less time than it takes a second worker to load the model.
@@ -28,7 +29,7 @@ def labeler_spec(settings: LabelerSettings) -> LabelerSpec:
     else:
         model, revision = pin(settings.model, settings.revision, "labeler.model")
         if (Path(model) / OWN_PROMPT).is_file():
-            prompt = Folder.open(model, AD_LABELER_MODEL).path / OWN_PROMPT
+            prompt = Folder.open(model, AD_LABELER.model).path / OWN_PROMPT
     caps = settings.model_dump(include={"max_ad_chars", "intents_per_ad", "max_intent_words", "max_abstract_words"})
     return LabelerSpec(
         model=model,

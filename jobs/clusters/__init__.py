@@ -8,7 +8,7 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from jobs.clusters.candidates import find_candidates
-from jobs.clusters.identity import with_cluster_ids
+from jobs.clusters.cluster_ids import with_cluster_ids
 from jobs.clusters.knowledge import GIVEN_PARTS, LABEL_PARTS, gather_knowledge
 from jobs.clusters.linkage import in_components, linked_offers
 from jobs.clusters.listings import listings_of

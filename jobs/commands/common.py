@@ -28,6 +28,7 @@ Overrides = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="SECTION.KEY=VALUE", help="One setting. May be repeated.", rich_help_panel=_PANEL),
 ]
+Data = Annotated[str, typer.Option(metavar="DIR", help="The folder that `sidmill export` wrote.")]
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 
 

@@ -1,30 +1,22 @@
 """`search` and `evaluate`, for a model of any kind. They need no Spark."""
 
+import inspect
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping
+from pkgutil import resolve_name
 from typing import Annotated, Any, Literal
 
 import typer
 
 from conf.loading import load_settings
-from jobs.commands.common import Config, JsonFlag, Overrides, parse_time
-from jobs.commands.training import Data
-from jobs.core.progress import log
+from jobs.commands.common import Config, Data, JsonFlag, Overrides, parse_time
 from sidmill.errors import InputError
-from sidmill.training.folders import GDR_MODEL, ONEPIECE_MODEL, RETRIEVER_MODEL, Folder
+from sidmill.kinds import ModelKind, model_kinds
+from sidmill.training.folders import Folder
 
 app = typer.Typer()
 
-# The options of `search` that only some kinds of model take.
-OPTIONS = {
-    RETRIEVER_MODEL: {"--beams"},
-    GDR_MODEL: {"--beams", "--user", "--at", "--min-relevance"},
-    ONEPIECE_MODEL: {"--user", "--ranker"},
-}
-
-Model = Annotated[
-    str, typer.Option(metavar="DIR", help="The folder of `sidmill train retriever`, `gdr` or `onepiece`.")
-]
+Model = Annotated[str, typer.Option(metavar="DIR", help="The folder that `sidmill train` wrote.")]
 Beams = Annotated[int | None, typer.Option(min=1, help="The beam's width.", show_default="100, and 64 for ads")]
 
 
@@ -51,36 +43,15 @@ def search_command(
     overrides: Overrides = None,
 ) -> None:
     """Find available items for a query, or the ads that a user may see."""
-    kind, settings = _kind_of(model), load_settings(config, overrides or [])
-    given = {"--beams": beams, "--user": user, "--ranker": ranker, "--at": at, "--min-relevance": min_relevance}
-    if unused := [option for option, value in given.items() if value and option not in OPTIONS[kind]]:
-        raise InputError(f"{model} is a {kind}, which takes no {' or '.join(unused)}.")
-    if kind != ONEPIECE_MODEL and not query.strip():
-        raise InputError("The query is empty. Give some words to search for.")
-    user_id, attributes = _user(user or [], takes_id=kind == ONEPIECE_MODEL)
-
-    hits: Sequence[Any]
-    if kind == GDR_MODEL:
-        from sidmill.ads.search import BEAMS, AdRetriever
-
-        time, ads = parse_time(at), AdRetriever(model, data)
-        log.info(f"The index is as of {ads.as_of.isoformat()}. For a newer one, give --data an `export ad-index`.")
-        hits = ads.search(query, attributes, at=time, top=top, beams=beams or BEAMS, min_relevance=min_relevance)
-        lines = [_ad_line(hit) for hit in hits] or ["No running ad fits this user and query."]
-    elif kind == ONEPIECE_MODEL:
-        from sidmill.onepiece.search import Fusion, Searcher
-
-        searcher = Searcher(model, ranker, data)
-        if user_id and not searcher.knows(user_id):
-            log.warning(f"Warning: the export has no user {user_id}, so the search is that of a new visitor.")
-        hits = searcher.search(query, user_id, attributes, top=top, fusion=Fusion(**settings.fusion.model_dump()))
-        lines = [f"{hit.score:9.5f}  {hit.item_id}  {hit.title or ''}" for hit in hits]
+    kind, search = _function_of(model, lambda kind: kind.search)
+    given = {"beams": beams, "user": user, "ranker": ranker, "at": parse_time(at), "min_relevance": min_relevance}
+    settings = load_settings(config, overrides or [])
+    sections = {name: getattr(settings, name) for name in kind.search_settings}
+    hits = search(model, query, data, top, **_options_for(search, given, model, kind), **sections)
+    if as_json:
+        print(json.dumps([hit._asdict() for hit in hits], indent=2, ensure_ascii=False))
     else:
-        from sidmill.retriever.search import Retriever
-
-        (hits,) = Retriever(model, data).search([query], top, beams or 100)
-        lines = [f"{hit.score:7.2f}  {hit.item_id}  {hit.title}" for hit in hits]
-    print(json.dumps([hit._asdict() for hit in hits], indent=2, ensure_ascii=False) if as_json else "\n".join(lines))
+        print("\n".join(hit.line() for hit in hits) or "Nothing fits this search.")
 
 
 @app.command("evaluate")
@@ -92,19 +63,8 @@ def evaluate_command(
     as_json: JsonFlag = False,
 ) -> None:
     """Score a model on held-out queries, beside its baselines."""
-    kind, width = _kind_of(model), {} if beams is None else {"beams": beams}
-    if kind == ONEPIECE_MODEL:
-        from sidmill.evaluation.onepiece import evaluate_onepiece
-
-        systems = evaluate_onepiece(model, data, split)
-    elif kind == GDR_MODEL:
-        from sidmill.evaluation.ads import evaluate_ads
-
-        systems = evaluate_ads(model, data, split, **width)
-    else:
-        from sidmill.evaluation.evaluate import evaluate
-
-        systems = evaluate(model, data, split, **width)
+    kind, evaluate = _function_of(model, lambda kind: kind.evaluate)
+    systems = evaluate(model, data, split, **_options_for(evaluate, {"beams": beams}, model, kind))
     if as_json:
         print(json.dumps(systems, indent=2))
         return
@@ -113,24 +73,20 @@ def evaluate_command(
         _print_scores(segment, split, {name: scores["segments"][segment] for name, scores in systems.items()})
 
 
-def _kind_of(model: str) -> str:
-    return Folder.open(model, *OPTIONS).manifest["kind"]
+def _function_of(model: str, named_by: Callable[[ModelKind], str | None]) -> tuple[ModelKind, Callable[..., Any]]:
+    """Return the kind of the model in a folder, and that kind's function for this command."""
+    kinds = {kind.model: kind for kind in reversed(model_kinds().values()) if named_by(kind)}
+    kind = kinds[Folder.open(model, *kinds).manifest["kind"]]
+    return kind, resolve_name(str(named_by(kind)))
 
 
-def _user(values: Sequence[str], *, takes_id: bool) -> tuple[str | None, dict[str, str]]:
-    """The id and the attributes."""
-    ids = [value for value in values if "=" not in value]
-    attributes = dict(value.split("=", 1) for value in values if "=" in value)
-    if len(ids) > takes_id or len(ids) + len(attributes) < len(values):
-        raise InputError(
-            "--user takes NAME=VALUE once for each attribute, as in --user gender=f, and for OnePiece one id."
-        )
-    return next(iter(ids), None), attributes
-
-
-def _ad_line(hit: Any) -> str:
-    relevance = "" if hit.relevance is None else f"{hit.relevance:.2f}  "
-    return f"{hit.score:7.2f}  {relevance}{hit.ad_id}  [{hit.intent} | {hit.abstract}]  {hit.title}"
+def _options_for(
+    function: Callable[..., Any], options: Mapping[str, Any], model: str, kind: ModelKind
+) -> dict[str, Any]:
+    given, taken = {name: value for name, value in options.items() if value}, inspect.signature(function).parameters
+    if unused := [f"--{name.replace('_', '-')}" for name in given if name not in taken]:
+        raise InputError(f"{model} is a {kind.model}, which takes no {' or '.join(unused)}.")
+    return given
 
 
 def _print_scores(heading: str, split: str, systems: Mapping[str, Mapping[str, Any]]) -> None:

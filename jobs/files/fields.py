@@ -4,8 +4,8 @@ import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from conf.section import Section
 from sidmill.errors import InputError
+from sidmill.settings import Section
 from udfs.files.rows import THE_REST, Wanted, column_key
 
 COLUMNS_SHOWN = 60

@@ -17,7 +17,6 @@ from sidmill.encoder import EncoderSpec
 from sidmill.errors import InputError
 from sidmill.tokenizers import Tokenizer
 from sidmill.tokenizers.examples import Examples
-from sidmill.tokenizers.recipe import TokenizerRecipe
 from sidmill.tokenizers.train import fit_tokenizer
 
 
@@ -32,7 +31,7 @@ def sampled_items(clustered: DataFrame, size: int, seed: int, *, by_cluster: boo
 
 
 def train_on_sample(run: Run, encoder: EncoderSpec, out: Path) -> Tokenizer:
-    recipe = TokenizerRecipe(**run.settings.tokenizer.model_dump())
+    recipe = run.settings.tokenizer
     is_joint = recipe.kind == "joint"
     if is_joint and recipe.cluster_weight and not run.version(PRODUCT_CLUSTERS):
         log.warning(f"Warning: training without clusters. Codes are better after `{run.options.command('clusters')}`.")

@@ -15,7 +15,9 @@ from jobs.training_tables.ads import ad_events
 from jobs.training_tables.labels import is_choice
 from schemas.ad_training import TRAIN_AD_SFT, TRAIN_DPO, TRAIN_GDR
 from schemas.inputs import EVENTS, USERS
-from sidmill.training.folders import AD_INDEX, AD_LABELER_DATA, GDR_DATA, MANIFEST, SPLITS, manifest_bytes
+from sidmill.kinds.ad_labeler import AD_LABELER
+from sidmill.kinds.gdr import GDR
+from sidmill.training.folders import AD_INDEX, MANIFEST, SPLITS, manifest_bytes
 
 
 def export_ad_index(spark: SparkSession, options: RunOptions, to: str | PathLike[str]) -> dict[str, int]:
@@ -30,10 +32,10 @@ def export_ad_index(spark: SparkSession, options: RunOptions, to: str | PathLike
 def export_ad_labeler_set(spark: SparkSession, options: RunOptions, to: str | PathLike[str]) -> dict[str, int]:
     warehouse = Warehouse(spark, options.warehouse)
     tables, run = tables_of_last_run(warehouse, options, AD_TABLES, "ads", TRAIN_AD_SFT)
-    with new_folder(warehouse.files, str(to), AD_LABELER_DATA) as folder:
+    with new_folder(warehouse.files, str(to), AD_LABELER.data) as folder:
         rows = tables[TRAIN_AD_SFT].select("prompt", "completion", "weight", "content_hash", "split")
         folder.add_splits("ad_sft", rows, ["content_hash", "completion"])
-        folder.write(MANIFEST, manifest_bytes(AD_LABELER_DATA, built_from=json.loads(run["inputs"])))
+        folder.write(MANIFEST, manifest_bytes(AD_LABELER.data, built_from=json.loads(run["inputs"])))
     return folder.rows
 
 
@@ -42,7 +44,7 @@ def export_gdr_set(spark: SparkSession, options: RunOptions, to: str | PathLike[
     warehouse = Warehouse(spark, options.warehouse)
     tables, run = tables_of_last_run(warehouse, options, AD_TABLES, "ads", TRAIN_AD_SFT)
     gdr, hour = tables[TRAIN_GDR], PublishedHour.at(warehouse, options.given_at)
-    with new_folder(warehouse.files, str(to), GDR_DATA, ["dpo", "index", "requests"]) as folder:
+    with new_folder(warehouse.files, str(to), GDR.data, ["dpo", "index", "requests"]) as folder:
         folder.add_splits("gdr", gdr, ["query"])
         for split in SPLITS:
             pairs = tables[TRAIN_DPO].where(F.col("split") == split).select("prompt", "chosen", "rejected")
@@ -54,7 +56,7 @@ def export_gdr_set(spark: SparkSession, options: RunOptions, to: str | PathLike[
         )
         folder.add("requests", "requests", requests, ["query", "ad_id"])
         manifest = manifest_bytes(
-            GDR_DATA,
+            GDR.data,
             **_add_index(folder, hour),
             max_prompt_chars=json.loads(run["settings"])["training"]["max_prompt_chars"],
             built_from=json.loads(run["inputs"]),

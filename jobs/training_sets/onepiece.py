@@ -23,7 +23,8 @@ from schemas.inputs import ADS, EVENTS, ITEMS, USERS
 from schemas.onepiece import ONEPIECE_DAYS, TRAIN_ONEPIECE_RANKING, TRAIN_ONEPIECE_RETRIEVAL
 from schemas.semantic_ids import ITEM_SIDS
 from sidmill.errors import NotReadyError
-from sidmill.training.folders import MANIFEST, ONEPIECE_DATA, SPLITS, manifest_bytes
+from sidmill.kinds.onepiece import ONEPIECE
+from sidmill.training.folders import MANIFEST, SPLITS, manifest_bytes
 
 MODES = {"retrieval": TRAIN_ONEPIECE_RETRIEVAL, "ranking": TRAIN_ONEPIECE_RANKING}
 
@@ -44,7 +45,7 @@ def export_onepiece_set(spark: SparkSession, options: RunOptions, to: str | Path
     events = staged(days.until(warehouse.read(EVENTS), run["at"]))
     version = Registry.read(warehouse).active()
 
-    with new_folder(warehouse.files, str(to), ONEPIECE_DATA, [*MODES, "items", "users", "queries"]) as folder:
+    with new_folder(warehouse.files, str(to), ONEPIECE.data, [*MODES, "items", "users", "queries"]) as folder:
         for mode, table in MODES.items():
             for split in SPLITS:
                 rows = tables[table].where((F.col("split") == split) & (F.col("day") >= F.lit(trained[0])))
@@ -54,7 +55,7 @@ def export_onepiece_set(spark: SparkSession, options: RunOptions, to: str | Path
         tomorrow = built[-1]["day"] + timedelta(1)
         _add_serving_context(folder, warehouse, events, tomorrow, settings, days.opening_type(supports))
         manifest = manifest_bytes(
-            ONEPIECE_DATA,
+            ONEPIECE.data,
             tasks=tasks_of(supports),
             has_negatives=bool(supports & {"candidate", "impression"} or warehouse.version(ITEMS)),
             last_train_day=str(trained[-1]),

@@ -23,8 +23,10 @@ from schemas.table import Table
 from schemas.training import TRAIN_PRODUCT2CODE, TRAIN_QUERY2CODE, TRAIN_TOKENIZER
 from sidmill.encoder import EncoderSpec
 from sidmill.errors import NotReadyError
+from sidmill.kinds.retriever import RETRIEVER
+from sidmill.kinds.tokenizer import TOKENIZER
 from sidmill.tokenizers import ENCODER
-from sidmill.training.folders import MANIFEST, RETRIEVER_DATA, SPLITS, TOKENIZER_DATA, manifest_bytes
+from sidmill.training.folders import MANIFEST, SPLITS, manifest_bytes
 
 EXAMPLE_COLUMNS = ["prompt", "completion", "item_id", "query", "segment", "weight"]
 
@@ -34,13 +36,13 @@ def export_tokenizer_set(spark: SparkSession, options: RunOptions, to: str | Pat
     built = _Built.open(spark, options, TRAIN_TOKENIZER)
     encoder = chosen_encoder(options.settings.embed, Registry.read(built.warehouse))
     rows = built.read(TRAIN_TOKENIZER)
-    with new_folder(built.warehouse.files, str(to), TOKENIZER_DATA, ["items", "queries", ENCODER]) as folder:
+    with new_folder(built.warehouse.files, str(to), TOKENIZER.data, ["items", "queries", ENCODER]) as folder:
         folder.add_splits("rows", rows, ["query", "item_id"])
         folder.add("items", "items", built.items_with_vectors(encoder), ["item_id"])
         queries = query_vectors(rows.where(F.col("split") == "train"), encoder, options.settings.embed)
         folder.add("queries", "queries", queries, None)
         folder.write(
-            MANIFEST, manifest_bytes(TOKENIZER_DATA, encoder=_described(encoder, folder), built_from=built.versions)
+            MANIFEST, manifest_bytes(TOKENIZER.data, encoder=_described(encoder, folder), built_from=built.versions)
         )
     return folder.rows
 
@@ -57,7 +59,7 @@ def export_retriever_set(spark: SparkSession, options: RunOptions, to: str | Pat
     sids = live_sids(built.read(ITEM_SIDS), version).select("item_id", "sid", "codes", "collision_code")
 
     names = ["items", "sids", "tokens.txt", "dataset_info.json", ENCODER]
-    with new_folder(built.warehouse.files, str(to), RETRIEVER_DATA, names) as folder:
+    with new_folder(built.warehouse.files, str(to), RETRIEVER.data, names) as folder:
         folder.add("train", "product2code", products.select(*EXAMPLE_COLUMNS), ["item_id"])
         for split in SPLITS:
             folder.add(
@@ -77,7 +79,7 @@ def export_retriever_set(spark: SparkSession, options: RunOptions, to: str | Pat
         }
         folder.write("dataset_info.json", json.dumps(for_llama_factory, indent=2).encode())
         manifest = manifest_bytes(
-            RETRIEVER_DATA,
+            RETRIEVER.data,
             tokenizer_version=version,
             spelling=asdict(tokenizer.spelling),
             encoder=_described(tokenizer.encoder, folder),

@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 
 import regex
 
-_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}"
-_LETTER = rf"[[\p{{L}}\p{{N}}\p{{M}}]--[{_UNSPACED}]]"
-_WORD = regex.compile(rf"(?V1)([{_UNSPACED}]\p{{M}}*)|{_LETTER}+(?:[-'’./&+,]{_LETTER}+)*")
+from sidmill.scripts import UNSPACED
+
+_LETTER = rf"[[\p{{L}}\p{{N}}\p{{M}}]--[{UNSPACED}]]"
+_WORD = regex.compile(rf"(?V1)([{UNSPACED}]\p{{M}}*)|{_LETTER}+(?:[-'’./&+,]{_LETTER}+)*")
 MAX_WORD_CHARS = 40
 
 

@@ -3,7 +3,6 @@
 import math
 from collections import defaultdict
 from collections.abc import Sequence
-from functools import partial
 
 import numpy as np
 import torch
@@ -11,9 +10,9 @@ import torch
 from sidmill.ads.keys import KeyTokens, title_spans, word_count
 from sidmill.ads.labeler import NO_WORDS, Ad, LabelerSpec, Labelled, Vocabulary
 from sidmill.errors import InputError
-from sidmill.language.constrained import Hypotheses, best_of_each, search_until
+from sidmill.language.beam import BeamSearch, Hypotheses, best_of_each
 from sidmill.language.models import load_causal_model
-from sidmill.language.tree import NO_PARENT, Tips, TokenTree, use_tree_attention
+from sidmill.language.tree import NO_PARENT, Tips, TokenTree, TreeDecoder, use_tree_attention
 from sidmill.language.trie import ROOT, Trie, padded
 from sidmill.precision import fast_precision
 
@@ -96,13 +95,13 @@ class LocalLabeler:
     def _choose_intents(self, tips: Tips) -> tuple[list[list[tuple[str, float]]], Tips]:
         """Each ad's intents, and the tip after its best one."""
         separator, wanted = self._tokens.separator, self._spec.intents_per_ad
-        start = _at(np.full(len(tips.slots), ROOT), tips)
-        search = partial(search_until, separator, self._tree, trie=self._trie)
-        found = search(tips, start=start, beams=wanted + SPARE_BEAMS, margin=INTENT_MARGIN)
+        start = Hypotheses.starting_at(np.full(len(tips.slots), ROOT), tips.slots)
+        narrow = BeamSearch(self._trie, wanted + SPARE_BEAMS, separator, INTENT_MARGIN)
+        found = narrow.run(TreeDecoder(self._tree, tips), start)
         doubtful = np.setdiff1d(start.owners, found.owners[found.scores > DOUBTFUL_SCORE])
         if len(doubtful):
-            again = search(tips.take(doubtful), start=start.take(doubtful), beams=max(wanted, WIDE_BEAMS))
-            both = Hypotheses(*map(np.concatenate, zip(found, again, strict=True)))
+            wide = BeamSearch(self._trie, max(wanted, WIDE_BEAMS), separator)
+            both = found.followed_by(wide.run(TreeDecoder(self._tree, tips.take(doubtful)), start.take(doubtful)))
             both = both.take(np.unique(np.stack([both.owners, both.nodes], 1), axis=0, return_index=True)[1])
             found = both.take(best_of_each(both.owners, both.scores, wanted + SPARE_BEAMS))
         chances: list[dict[str, float]] = [defaultdict(float) for _ in tips.slots]
@@ -121,15 +120,10 @@ class LocalLabeler:
             for span, path in zip(of_ad, self._tokens.abstracts(of_ad), strict=True)
         }
         trie, texts = Trie.build(padded(list(paths))), list(paths.values())
-        start = _at(trie.children(np.array([ROOT]))[1], tips)
-        found = search_until(
-            self._tokens.end, self._tree, tips, trie, start, beams=ABSTRACT_BEAMS, margin=ABSTRACT_MARGIN
-        )
+        start = Hypotheses.starting_at(trie.children(np.array([ROOT]))[1], tips.slots)
+        search = BeamSearch(trie, ABSTRACT_BEAMS, self._tokens.end, ABSTRACT_MARGIN)
+        found = search.run(TreeDecoder(self._tree, tips), start)
         return [texts[trie.sequence[node]] for node in found.nodes[np.unique(found.owners, return_index=True)[1]]]
 
     def _encode(self, texts: list[str]) -> list[list[int]]:
         return self._tokenizer(texts, add_special_tokens=False)["input_ids"]
-
-
-def _at(nodes: np.ndarray, tips: Tips) -> Hypotheses:
-    return Hypotheses(np.arange(len(nodes)), nodes, np.zeros(len(nodes)), tips.slots)

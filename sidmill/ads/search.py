@@ -1,6 +1,7 @@
 """Dynamic constrained beam search (DCBS): from a query and a user to the ads that they may see."""
 
-from collections.abc import Mapping
+import logging
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
@@ -11,16 +12,19 @@ import torch
 
 from sidmill.ads.key_index import KeyIndex
 from sidmill.ads.network import GdrNetwork
-from sidmill.ads.targeting import attribute_name, attribute_value
+from sidmill.ads.targeting import attribute_name, attribute_value, parse_user
 from sidmill.errors import InputError
-from sidmill.language.constrained import Hypotheses, search_until
+from sidmill.kinds.gdr import GDR
+from sidmill.language.beam import BeamSearch, Hypotheses
 from sidmill.language.models import prompt_ids
-from sidmill.language.tree import NO_PARENT, TokenTree
+from sidmill.language.tree import NO_PARENT, TokenTree, TreeDecoder
 from sidmill.language.trie import ROOT
-from sidmill.prompts import key_prompt
-from sidmill.training.folders import AD_INDEX, GDR_DATA, GDR_MODEL, Folder
+from sidmill.prompts import key_prompt, require_words
+from sidmill.training.folders import AD_INDEX, Folder
 
 BEAMS = 64
+
+log = logging.getLogger("sidmill")
 
 
 class AdHit(NamedTuple):
@@ -34,12 +38,16 @@ class AdHit(NamedTuple):
     bid: float | None
     title: str
 
+    def line(self) -> str:
+        relevance = "" if self.relevance is None else f"{self.relevance:.2f}  "
+        return f"{self.score:7.2f}  {relevance}{self.ad_id}  [{self.intent} | {self.abstract}]  {self.title}"
+
 
 class AdRetriever:
     def __init__(self, model: str | Path, index: str | Path | None = None) -> None:
         """Searches the hour that the model was trained with, or that of the newer export `index`."""
-        self.folder = Folder.open(model, GDR_MODEL)
-        source = self.folder if index is None else Folder.open(index, AD_INDEX, GDR_DATA)
+        self.folder = Folder.open(model, GDR.model)
+        source = self.folder if index is None else Folder.open(index, AD_INDEX, GDR.data)
         self.as_of = datetime.fromisoformat(source.manifest["as_of"])
         self._network = GdrNetwork.load(self.folder.path).to("cuda" if torch.cuda.is_available() else "cpu").eval()
         self._judges = bool(self.folder.manifest["recipe"]["discrimination_weight"])
@@ -81,15 +89,34 @@ class AdRetriever:
         """Intents that have an eligible ad, then those intents' eligible abstracts."""
         network, tokens = self._network, self._network.tokens
         is_open = None if eligible is None else partial(self.index.has_any, eligible)
-        descend = partial(search_until, trie=self.index.trie, beams=beams, is_open=is_open)
+        until = partial(BeamSearch, self.index.trie, beams, is_open=is_open)
         prompt = key_prompt(query, self.folder.manifest["max_prompt_chars"])
         tree = TokenTree(network.model)
         tips = tree.grow([NO_PARENT], prompt_ids(network.model, network.tokenizer, [prompt]))
-        root = Hypotheses(np.zeros(1, int), np.full(1, ROOT), np.zeros(1), tips.slots)
-        intents = descend(tokens.separator, tree, tips, start=root)
+        root = Hypotheses.starting_at(np.full(1, ROOT), tips.slots)
+        intents = until(tokens.separator).run(TreeDecoder(tree, tips), root)
         tips = tree.grow(intents.slots, [[tokens.separator]] * len(intents.slots))
-        keys = descend(tokens.end, tree, tips, start=intents._replace(slots=tips.slots))
+        keys = until(tokens.end).run(TreeDecoder(tree, tips), intents._replace(slots=tips.slots))
         if not self._judges:
             return keys, [None] * len(keys.nodes)
         tips = tree.grow(keys.slots, [[tokens.end, network.cls_id]] * len(keys.slots))
         return keys, network.relevance_logits(tips.hidden).sigmoid().tolist()
+
+
+def search_ads(
+    model: str,
+    query: str,
+    data: str | None,
+    top: int,
+    *,
+    beams: int = BEAMS,
+    user: Sequence[str] = (),
+    at: datetime | None = None,
+    min_relevance: float = 0,
+) -> list[AdHit]:
+    """Answer `sidmill search` with a GDR model."""
+    require_words(query)
+    _, attributes = parse_user(user, takes_id=False)
+    ads = AdRetriever(model, data)
+    log.info(f"The index is as of {ads.as_of.isoformat()}. For a newer one, give --data an `export ad-index`.")
+    return ads.search(query, attributes, at=at, top=top, beams=beams, min_relevance=min_relevance)

@@ -3,8 +3,10 @@
 import json
 import re
 import unicodedata
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
+
+from sidmill.errors import InputError
 
 _NOTHING = {"", "-", "n/a", "#n/a", "nan", "none", "null"}
 
@@ -37,6 +39,17 @@ def parse_attributes(text: str | None) -> dict[str, str]:
     """From a JSON object or `gender=f; region=north`. Blank values are unknown."""
     known = {name: attribute_value(value) for name, value in _pairs(text) if name}
     return {name: value for name, value in sorted(known.items()) if value not in _NOTHING}
+
+
+def parse_user(values: Sequence[str], *, takes_id: bool) -> tuple[str | None, dict[str, str]]:
+    """Split the values of `--user` into an id and attributes."""
+    ids = [value for value in values if "=" not in value]
+    attributes = dict(value.split("=", 1) for value in values if "=" in value)
+    if len(ids) > takes_id or len(ids) + len(attributes) < len(values):
+        raise InputError(
+            "--user takes NAME=VALUE once for each attribute, as in --user gender=f, and for OnePiece one id."
+        )
+    return next(iter(ids), None), attributes
 
 
 def may_see(targeting: Mapping[str, Collection[str]], user: Mapping[str, str]) -> bool:

@@ -16,7 +16,9 @@ from sidmill.ads.search import BEAMS, AdRetriever
 from sidmill.errors import InputError
 from sidmill.evaluation.baselines import Bm25
 from sidmill.evaluation.metrics import DEPTH
-from sidmill.training.folders import GDR_DATA, Folder
+from sidmill.kinds.gdr import GDR
+from sidmill.training.folders import Folder
+from sidmill.training.splits import refuse_trained_queries
 
 Rankings = list[list[str]]
 
@@ -42,7 +44,7 @@ class HeldOutRequests:
 
     @classmethod
     def read(cls, data: str | Path, split: str = "test") -> Self:
-        export = Folder.open(data, GDR_DATA)
+        export = Folder.open(data, GDR.data)
         postings = export.read("index")
         ads = postings.take(np.unique(np.asarray(postings["ad_id"]), return_index=True)[1])
         eligibility, at = Eligibility(ads), datetime.fromisoformat(export.manifest["as_of"])
@@ -64,6 +66,7 @@ class HeldOutRequests:
 
     def rank_with_model(self, model: str | Path, beams: int = BEAMS, *, prunes: bool = True) -> Rankings:
         retriever = AdRetriever(model, self.export.path)
+        refuse_trained_queries(retriever.folder, (request.query for request in self.requests))
         found = (
             retriever.search(request.query, request.user, at=self.at, top=DEPTH, beams=beams, prunes=prunes)
             for request in self.requests

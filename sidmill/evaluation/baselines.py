@@ -1,15 +1,17 @@
 """BM25 and exact dense retrieval. Each gives the rows of the best items for each query."""
 
-import re
 from collections.abc import Sequence
 
 import bm25s
 import faiss
 import numpy as np
+import regex
 
 from sidmill.prompts import normalise_query
+from sidmill.scripts import UNSPACED, character_pairs
 
-_UNSPACED = r"\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
+_UNSPACED_RUN = regex.compile(f"[{UNSPACED}]+")
+_SPACED_RUN = regex.compile(rf"(?V1)[[\p{{L}}\p{{M}}]--[{UNSPACED}]]+|\d+")
 
 
 class Bm25:
@@ -39,5 +41,4 @@ def dense(item_vectors: np.ndarray, query_vectors: np.ndarray, depth: int) -> li
 def _terms(text: str) -> list[str]:
     """Runs of letters or of digits, and pairs of characters in scripts without spaces."""
     plain = normalise_query(text)
-    pairs = [run[at : at + 2] for run in re.findall(f"[{_UNSPACED}]+", plain) for at in range(max(1, len(run) - 1))]
-    return re.findall(rf"[^\W\d_{_UNSPACED}]+|\d+", plain) + pairs
+    return _SPACED_RUN.findall(plain) + [pair for run in _UNSPACED_RUN.findall(plain) for pair in character_pairs(run)]

@@ -14,9 +14,11 @@ from sidmill.encoder import Encoder, EncoderSpec
 from sidmill.errors import InputError
 from sidmill.evaluation import baselines
 from sidmill.evaluation.metrics import DEPTH, score_ranking
+from sidmill.kinds.retriever import RETRIEVER
 from sidmill.prompts import normalise_query
 from sidmill.retriever.search import Retriever
-from sidmill.training.folders import RETRIEVER_DATA, Folder
+from sidmill.training.folders import Folder
+from sidmill.training.splits import refuse_trained_queries
 from sidmill.vectors import to_matrix
 
 # The metrics of each query, in the order of the queries.
@@ -33,7 +35,7 @@ class HeldOut:
 
     @classmethod
     def read(cls, data: str | Path, split: str = "test") -> Self:
-        export = Folder.open(data, RETRIEVER_DATA)
+        export = Folder.open(data, RETRIEVER.data)
         available = export.read("sids", ["item_id", "available"]).filter(pc.field("available"))["item_id"]
         labels = export.read(split, ["query", "item_id", "segment"])
         relevant, segments = defaultdict(set), defaultdict(set)
@@ -47,7 +49,9 @@ class HeldOut:
         return cls(export, dict(sorted(relevant.items())), dict(sorted(segments.items())))
 
     def score_model(self, model: str | Path, beams: int = DEPTH) -> Scores:
-        found = Retriever(model, self.export.path).search(list(self.relevant), DEPTH, beams)
+        retriever = Retriever(model, self.export.path)
+        refuse_trained_queries(retriever.folder, self.relevant)
+        found = retriever.search(list(self.relevant), DEPTH, beams)
         return self._score([[hit.item_id for hit in hits] for hits in found])
 
     def score_baselines(self) -> dict[str, Scores]:

@@ -12,9 +12,10 @@ import pyarrow.parquet as pq
 
 from sidmill.errors import InputError
 from sidmill.evaluation.baselines import dense
+from sidmill.kinds.onepiece import ONEPIECE
 from sidmill.onepiece.batches import CONTEXT_COLUMNS
 from sidmill.onepiece.model import Model
-from sidmill.training.folders import ONEPIECE_MODEL, Folder
+from sidmill.training.folders import Folder
 from sidmill.training.stream import Row, RowStream
 
 DEPTHS = (10, 100, 500)
@@ -24,13 +25,13 @@ MAX_ROWS = 100_000
 def evaluate_onepiece(path: str | Path, data: str | Path, split: str = "test") -> dict[str, dict[str, Any]]:
     """The metrics of `model`, and of `popular`: the query's most clicked items, and then the whole log's."""
     model = Model.load(path, data)
-    last_day = Folder.open(path, ONEPIECE_MODEL).manifest["last_train_day"]
-    files = model.source.files(model.recipe.mode, split)
+    last_day = Folder.open(path, ONEPIECE.model).manifest["last_train_day"]
+    files = model.source.files(model.settings.mode, split)
     sample = RowStream(files, pq.read_schema(files[0]).names, "").first_rows(MAX_ROWS) if files else []
     rows = [row for row in sample if str(row["day"]) > last_day]
     if not rows:
         raise InputError(f"{data} has no {split} rows after {last_day}, the last day that {path} was trained on.")
-    return _score_retrieval(model, rows) if model.recipe.mode == "retrieval" else _score_ranking(model, rows)
+    return _score_retrieval(model, rows) if model.settings.mode == "retrieval" else _score_ranking(model, rows)
 
 
 def auc(labels: np.ndarray, scores: np.ndarray, groups: np.ndarray) -> float | None:

@@ -7,6 +7,8 @@ import numpy as np
 import torch
 from transformers import AttentionInterface
 
+from sidmill.language.likelihood import log_probs
+
 NO_PARENT = -1
 
 
@@ -67,7 +69,21 @@ class TokenTree:
     @torch.inference_mode()
     def log_probs(self, tips: Tips) -> torch.Tensor:
         """`[branches, vocabulary]`, of the next token."""
-        return self._model.get_output_embeddings()(tips.hidden).float().log_softmax(-1)
+        return log_probs(self._model, tips.hidden)
+
+
+class TreeDecoder:
+    """Lets beam search continue some tips of a tree."""
+
+    def __init__(self, tree: TokenTree, tips: Tips) -> None:
+        self._tree, self._tips = tree, tips
+
+    def log_probs(self) -> torch.Tensor:
+        return self._tree.log_probs(self._tips)
+
+    def feed(self, slots: np.ndarray, tokens: np.ndarray) -> np.ndarray:
+        self._tips = self._tree.grow(slots, tokens[:, None].tolist())
+        return self._tips.slots
 
 
 def use_tree_attention(model: Any) -> None:

@@ -9,6 +9,7 @@ import regex
 
 from sidmill.matching.units import MARK, mark_quantities
 from sidmill.matching.variants import split_variant
+from sidmill.scripts import UNSPACED, character_pairs
 
 MAX_TITLE_CHARS = 400
 MAX_DESCRIPTION_CHARS = 300
@@ -20,9 +21,8 @@ EDITIONS = frozenset(
     | {"deluxe", "premium", "upgrade", "extreme", "elite", "evo", "slim", "compact", "про", "плюс", "мини"}
 )
 
-_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
-_SPACED = rf"[[\p{{L}}\p{{M}}\d]--[{_UNSPACED}]]"
-_TOKEN = regex.compile(rf"(?V1)([\d.]+{MARK}[a-z]+)|({_SPACED}+(?:[-./]{_SPACED}+)*\+?)|([{_UNSPACED}]+)")
+_SPACED = rf"[[\p{{L}}\p{{M}}\d]--[{UNSPACED}]]"
+_TOKEN = regex.compile(rf"(?V1)([\d.]+{MARK}[a-z]+)|({_SPACED}+(?:[-./]{_SPACED}+)*\+?)|([{UNSPACED}]+)")
 _ACCENT = regex.compile("[\u0300-\u036f]")
 _TAG = regex.compile(r"<[^<>]*>")
 _NOT_ALPHANUMERIC = regex.compile(r"[^\p{L}\p{M}\d]+")
@@ -92,7 +92,7 @@ def _terms(text: str) -> dict[str, None]:
     marked = mark_quantities(text) if _DIGIT.search(text) else text
     for quantity, token, unspaced in _TOKEN.findall(marked):
         if unspaced:
-            terms += [unspaced[at : at + 2] for at in range(max(1, len(unspaced) - 1))]
+            terms += character_pairs(unspaced)
         elif quantity or token.isalnum():
             terms.append(quantity or token)
         else:

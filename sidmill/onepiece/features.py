@@ -20,6 +20,7 @@ NOTHING = 0
 ITEM_BAGS = {"id": 2, "listing": 4, "title": 12, "semantic": 6}
 QUERY_BAGS = {"id": 2, "words": 8, "trigrams": 32, "popularity": 1}
 USER_BAGS = {"id": 2, "attributes": 12}
+# A stored model's weights depend on this split, so it does not follow `sidmill.scripts`.
 _WORD = regex.compile(r"(?V1)\p{Han}|[\p{L}--\p{Han}]+|\p{N}+")
 
 

@@ -10,11 +10,11 @@ from accelerate.utils import send_to_device
 from safetensors.torch import load_file
 
 from sidmill.errors import InputError
+from sidmill.kinds.onepiece import ONEPIECE, OnePieceSettings
 from sidmill.onepiece.batches import Collator
 from sidmill.onepiece.features import Items
 from sidmill.onepiece.network import NETWORKS
-from sidmill.onepiece.recipe import OnePieceRecipe
-from sidmill.training.folders import ONEPIECE_DATA, ONEPIECE_MODEL, Folder
+from sidmill.training.folders import Folder
 from sidmill.training.stream import Row
 
 WEIGHTS, INDEX = "model.safetensors", "items.faiss"
@@ -22,26 +22,28 @@ ROWS_PER_BATCH, ITEMS_PER_BATCH = 256, 65_536
 
 
 class Model:
-    def __init__(self, recipe: OnePieceRecipe, tasks: Sequence[str], context: dict[str, int], source: Folder) -> None:
+    def __init__(
+        self, settings: OnePieceSettings, tasks: Sequence[str], context: dict[str, int], source: Folder
+    ) -> None:
         """Untrained, on the items of `source`."""
-        assert recipe.hash_buckets
-        self.recipe, self.context, self.source = recipe, context, source
-        self.items = Items(source.read("items"), recipe.hash_buckets, semantic_ids=recipe.semantic_ids)
-        self.collate = Collator(self.items, recipe.hash_buckets, context["history_length"], context["anchors"])
-        self.network: Any = NETWORKS[recipe.mode](recipe, tasks, context["history_length"], context["anchors"])
+        assert settings.hash_buckets
+        self.settings, self.context, self.source = settings, context, source
+        self.items = Items(source.read("items"), settings.hash_buckets, semantic_ids=settings.semantic_ids)
+        self.collate = Collator(self.items, settings.hash_buckets, context["history_length"], context["anchors"])
+        self.network: Any = NETWORKS[settings.mode](settings, tasks, context["history_length"], context["anchors"])
 
     @classmethod
     def load(cls, path: str | Path, data: str | Path | None = None, mode: str | None = None) -> "Model":
         """On the items that it was trained with, or on those of the newer export `data`."""
-        folder = Folder.open(path, ONEPIECE_MODEL)
-        recipe = OnePieceRecipe(**folder.manifest["recipe"])
-        if mode not in (None, recipe.mode):
+        folder = Folder.open(path, ONEPIECE.model)
+        settings = OnePieceSettings(**folder.manifest["recipe"])
+        if mode not in (None, settings.mode):
             raise InputError(
-                f"{path} is a {recipe.mode} model. `search` takes retrieval as --model, and ranking as --ranker."
+                f"{path} is a {settings.mode} model. `search` takes retrieval as --model, and ranking as --ranker."
             )
-        source = folder if data is None else Folder.open(data, ONEPIECE_DATA, ONEPIECE_MODEL)
+        source = folder if data is None else Folder.open(data, ONEPIECE.data, ONEPIECE.model)
         require_same_codes(folder, source)
-        model = cls(recipe, folder.manifest["tasks"], folder.manifest["context"], source)
+        model = cls(settings, folder.manifest["tasks"], folder.manifest["context"], source)
         model.network.load_state_dict(load_file(folder.path / WEIGHTS))
         model.network.to("cuda" if torch.cuda.is_available() else "cpu").eval()
         return model

@@ -6,9 +6,9 @@ import torch
 from torch import nn
 from torch.nn import functional as F
 
+from sidmill.kinds.onepiece import OnePieceSettings
 from sidmill.onepiece.backbone import Backbone
 from sidmill.onepiece.features import ITEM_BAGS
-from sidmill.onepiece.recipe import OnePieceRecipe
 from sidmill.onepiece.tokens import ContextTokens, Projection
 from sidmill.training.loop import Batch
 
@@ -16,31 +16,31 @@ SITUATION_TOKENS = 2
 
 
 class OnePiece(nn.Module):
-    def __init__(self, recipe: OnePieceRecipe, tasks: Sequence[str], history_length: int, anchors: int) -> None:
+    def __init__(self, settings: OnePieceSettings, tasks: Sequence[str], history_length: int, anchors: int) -> None:
         super().__init__()
-        assert recipe.hash_buckets
-        self.recipe, self.tasks = recipe, list(tasks)
-        self.tokens = ContextTokens(recipe, recipe.hash_buckets, history_length, anchors)
+        assert settings.hash_buckets
+        self.settings, self.tasks = settings, list(tasks)
+        self.tokens = ContextTokens(settings, settings.hash_buckets, history_length, anchors)
         self.backbone = Backbone(
-            layers=recipe.layers,
-            width=recipe.width,
-            steps=len(tasks) * recipe.reasoning,
-            keeps_block_apart=recipe.mode == "ranking" and not recipe.candidates_see_each_other,
+            layers=settings.layers,
+            width=settings.width,
+            steps=len(tasks) * settings.reasoning,
+            keeps_block_apart=settings.mode == "ranking" and not settings.candidates_see_each_other,
         )
-        self.norm = nn.LayerNorm(recipe.width)
+        self.norm = nn.LayerNorm(settings.width)
 
     def task_blocks(self, batch: Batch, items: torch.Tensor, size: int, uses_cache: bool) -> list[torch.Tensor]:
         """The block from which each task is read."""
         blocks = self.backbone(self.tokens(batch, items), size, uses_cache=uses_cache)
-        is_progressive = self.recipe.reasoning and self.recipe.progressive
+        is_progressive = self.settings.reasoning and self.settings.progressive
         return [self.norm(block) for block in (blocks[1:] if is_progressive else blocks[-1:] * len(self.tasks))]
 
 
 class Retrieval(OnePiece):
-    def __init__(self, recipe: OnePieceRecipe, tasks: Sequence[str], history_length: int, anchors: int) -> None:
-        super().__init__(recipe, tasks, history_length, anchors)
+    def __init__(self, settings: OnePieceSettings, tasks: Sequence[str], history_length: int, anchors: int) -> None:
+        super().__init__(settings, tasks, history_length, anchors)
         self.biases = nn.Parameter(torch.full((len(tasks),), -3.0))
-        self.tower = Projection(3 * recipe.width, recipe.width) if recipe.backbone == "two-tower" else None
+        self.tower = Projection(3 * settings.width, settings.width) if settings.backbone == "two-tower" else None
 
     def item_vectors(self, features: torch.Tensor) -> torch.Tensor:
         """Of length 1."""
@@ -67,21 +67,21 @@ class Retrieval(OnePiece):
         for task, requests, bias in zip(self.tasks, self.request_vectors(batch), self.biases, strict=True):
             is_positive = clicked | shown if task == "impression" else clicked
             with torch.autocast(items.device.type, enabled=False):
-                logits = requests @ items.T / (self.recipe.temperature or 0.1)
+                logits = requests @ items.T / (self.settings.temperature or 0.1)
             # With no listed negative, as in a log of clicks alone, the batch's other items take their place.
             pool = in_pool | ~(in_pool & ~is_positive).any(1, keepdim=True)
             each = F.binary_cross_entropy_with_logits(logits + bias, is_positive.float(), reduction="none")
             losses[f"{task}_bce"] = ((each * pool).sum(1) / pool.sum(1)).mean()
-            if self.recipe.contrastive_loss:
+            if self.settings.contrastive_loss:
                 losses[f"{task}_user_to_item"] = _against_negatives(logits, is_positive, dim=1)
                 losses[f"{task}_item_to_user"] = _against_negatives(logits, is_positive, dim=0)
         return losses
 
 
 class Ranking(OnePiece):
-    def __init__(self, recipe: OnePieceRecipe, tasks: Sequence[str], history_length: int, anchors: int) -> None:
-        super().__init__(recipe, tasks, history_length, anchors)
-        width = recipe.width
+    def __init__(self, settings: OnePieceSettings, tasks: Sequence[str], history_length: int, anchors: int) -> None:
+        super().__init__(settings, tasks, history_length, anchors)
+        width = settings.width
         self.heads = nn.ModuleList(
             nn.Sequential(nn.Linear(width, width), nn.ReLU(), nn.Linear(width, 1)) for _ in tasks
         )
@@ -101,8 +101,8 @@ class Ranking(OnePiece):
         for task, logits in self.logits(batch).items():
             is_positive = batch[f"{task}_labels"] == 1
             losses[f"{task}_bce"] = F.binary_cross_entropy_with_logits(logits[is_real], is_positive[is_real].float())
-            if self.recipe.contrastive_loss:
-                shares = (logits / (self.recipe.temperature or 1)).masked_fill(~is_real, -torch.inf).log_softmax(1)
+            if self.settings.contrastive_loss:
+                shares = (logits / (self.settings.temperature or 1)).masked_fill(~is_real, -torch.inf).log_softmax(1)
                 losses[f"{task}_set"] = -shares[is_positive].sum() / is_real.sum()
         return losses
 

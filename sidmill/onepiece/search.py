@@ -1,7 +1,7 @@
 """Retrieves for a query and a user from a FAISS index, and reranks by the paper's score fusion."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+import logging
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,7 +9,8 @@ import faiss
 import numpy as np
 import pandas as pd
 
-from sidmill.ads.targeting import attribute_name, attribute_value
+from sidmill.ads.targeting import attribute_name, attribute_value, parse_user
+from sidmill.kinds.onepiece import FusionSettings
 from sidmill.onepiece.batches import ANCHOR_COLUMNS
 from sidmill.onepiece.model import INDEX, Model
 from sidmill.prompts import normalise_query
@@ -21,22 +22,16 @@ _NO_CONTEXT: Row = {"user_attributes": None, "query_popularity": 0} | {
 }
 
 
-@dataclass(frozen=True, kw_only=True)
-class Fusion:
-    """The `fusion` section of the settings, which documents each field."""
+log = logging.getLogger("sidmill")
 
-    candidates: int = 120
-    click_power: float = 1
-    order_power: float = 1
-    conversion_weight: float = 1
-    price_weight: float = 0
-    ecpm_weight: float = 0
 
-    def score(self, chances: Mapping[str, float], price: float | None, bid: float | None) -> float:
-        """A task that the log lacked counts as certain, and a cart stands in for an order."""
-        click, order = chances.get("click", 1), chances.get("order", chances.get("cart", 1))
-        converts, ecpm = click**self.click_power * order**self.order_power, 1_000 * click * (bid or 0)
-        return converts * (self.conversion_weight + self.price_weight * (price or 0)) + self.ecpm_weight * click * ecpm
+def fused_score(fusion: FusionSettings, chances: Mapping[str, float], price: float | None, bid: float | None) -> float:
+    """A task that the log lacked counts as certain, and a cart stands in for an order."""
+    click, order = chances.get("click", 1), chances.get("order", chances.get("cart", 1))
+    converts, ecpm = click**fusion.click_power * order**fusion.order_power, 1_000 * click * (bid or 0)
+    return (
+        converts * (fusion.conversion_weight + fusion.price_weight * (price or 0)) + fusion.ecpm_weight * click * ecpm
+    )
 
 
 class ItemHit(NamedTuple):
@@ -45,11 +40,14 @@ class ItemHit(NamedTuple):
     """The cosine, or with a ranker the fused score."""
     title: str | None
     chances: dict[str, float]
-    """The ranker's, by task."""
+    """The ranker's chance of each task."""
+
+    def line(self) -> str:
+        return f"{self.score:9.5f}  {self.item_id}  {self.title or ''}"
 
 
 def build_index(model: Model) -> Any:
-    index = faiss.IndexHNSWFlat(model.recipe.width, HNSW_NEIGHBOURS, faiss.METRIC_INNER_PRODUCT)
+    index = faiss.IndexHNSWFlat(model.settings.width, HNSW_NEIGHBOURS, faiss.METRIC_INNER_PRODUCT)
     index.add(model.item_vectors())
     return index
 
@@ -73,10 +71,10 @@ class Searcher:
         attributes: Mapping[str, str] | None = None,
         *,
         top: int = 10,
-        fusion: Fusion | None = None,
+        fusion: FusionSettings | None = None,
     ) -> list[ItemHit]:
         """Available items, best first. `attributes` add to the user's stored ones."""
-        fusion, request = fusion or Fusion(), self._request(query, user_id, attributes or {})
+        fusion, request = fusion or FusionSettings(), self._request(query, user_id, attributes or {})
         depth = min(max(top, fusion.candidates) if self._ranker else top, self._index.ntotal)
         if not depth:
             return []
@@ -99,7 +97,7 @@ class Searcher:
         ]
         by_item = pd.DataFrame(self._ranker.chances(groups)).astype(float).to_dict("records")
         hits = [
-            ItemHit(item["item_id"], fusion.score(chances, item["price"], item["bid"]), item["title"], chances)
+            ItemHit(item["item_id"], fused_score(fusion, chances, item["price"], item["bid"]), item["title"], chances)
             for item, chances in zip(items, by_item, strict=True)
         ]
         return sorted(hits, key=lambda hit: (-hit.score, hit.item_id))[:top]
@@ -111,3 +109,21 @@ class Searcher:
                 request |= table.slice(index.get_loc(request[key]), 1).to_pylist()[0]
         given = {attribute_name(name): attribute_value(value) for name, value in attributes.items()}
         return request | {"user_attributes": (dict(request["user_attributes"] or ()) | given).items()}
+
+
+def search_for_user(
+    model: str,
+    query: str,
+    data: str | None,
+    top: int,
+    *,
+    fusion: FusionSettings,
+    user: Sequence[str] = (),
+    ranker: str | None = None,
+) -> list[ItemHit]:
+    """Answer `sidmill search` with a OnePiece model. The query may be empty."""
+    user_id, attributes = parse_user(user, takes_id=True)
+    searcher = Searcher(model, ranker, data)
+    if user_id and not searcher.knows(user_id):
+        log.warning(f"Warning: the export has no user {user_id}, so the search is that of a new visitor.")
+    return searcher.search(query, user_id, attributes, top=top, fusion=fusion)

@@ -7,9 +7,9 @@ import torch
 from torch import nn
 from torch.nn import functional as F
 
+from sidmill.kinds.onepiece import OnePieceSettings
 from sidmill.onepiece.batches import AGE_LEVELS, ANCHOR_COLUMNS, HISTORY_TYPES
 from sidmill.onepiece.features import ITEM_BAGS, NOTHING, QUERY_BAGS, USER_BAGS
-from sidmill.onepiece.recipe import OnePieceRecipe
 from sidmill.training.loop import Batch
 
 # In training, a user's or a query's id is hidden this often, so that the model also serves those it never met.
@@ -25,9 +25,9 @@ class Tokens(NamedTuple):
 
 
 class ContextTokens(nn.Module):
-    def __init__(self, recipe: OnePieceRecipe, buckets: int, history_length: int, anchors: int) -> None:
+    def __init__(self, settings: OnePieceSettings, buckets: int, history_length: int, anchors: int) -> None:
         super().__init__()
-        self._recipe, width, half = recipe, recipe.width, recipe.width // 2
+        self._settings, width, half = settings, settings.width, settings.width // 2
         self.table = nn.EmbeddingBag(buckets, half, mode="mean", padding_idx=NOTHING)
         nn.init.normal_(self.table.weight, std=INITIAL_SCALE)
         self.shared, self.candidate, self.user, self.query = (
@@ -80,7 +80,7 @@ class ContextTokens(nn.Module):
     def situation(self, batch: Batch) -> Tokens:
         """The user and the query. Switched off, they are two blank tokens, from which the answer is still read."""
         vectors = self.learnt["situation_position"].expand(len(batch["user"]), -1, -1)
-        if self._recipe.situation:
+        if self._settings.situation:
             user = self.user(self.embed(batch["user"], USER_BAGS, drops_ids=True))
             query = self.query(self.embed(batch["query"], QUERY_BAGS, drops_ids=True))
             vectors = vectors + torch.stack([user, query], dim=1)
@@ -89,8 +89,8 @@ class ContextTokens(nn.Module):
     def forward(self, batch: Batch, items: torch.Tensor) -> Tokens:
         """From the batch's embedded `items`. Last come the situation and any candidates, which have no positions."""
         shared = self.shared(items)
-        parts = [self.history(batch, shared)] if self._recipe.history else []
-        parts += [*(self.anchors(batch, shared) if self._recipe.anchors else ()), self.situation(batch)]
+        parts = [self.history(batch, shared)] if self._settings.history else []
+        parts += [*(self.anchors(batch, shared) if self._settings.anchors else ()), self.situation(batch)]
         if "candidates" in batch:
             parts.append(Tokens(gather(self.candidate(items), batch["candidates"]), batch["candidates"] >= 0))
         return Tokens(*(torch.cat(values, dim=1) for values in zip(*parts, strict=True)))

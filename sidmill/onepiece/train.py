@@ -3,7 +3,6 @@
 import math
 import shutil
 from collections.abc import Iterator
-from dataclasses import asdict, replace
 from pathlib import Path
 
 import faiss
@@ -13,12 +12,12 @@ import torch
 from safetensors.torch import load_file, save_file
 
 from sidmill.errors import InputError
+from sidmill.kinds.onepiece import ONEPIECE, Architecture, OnePieceSettings
 from sidmill.onepiece.batches import CONTEXT_COLUMNS, LABEL_COLUMNS
 from sidmill.onepiece.model import INDEX, WEIGHTS, Model, require_same_codes
-from sidmill.onepiece.recipe import ARCHITECTURE, OnePieceRecipe
 from sidmill.onepiece.search import build_index
-from sidmill.training.folders import MANIFEST, ONEPIECE_DATA, ONEPIECE_MODEL, Folder, manifest_bytes
-from sidmill.training.loop import Batch, Schedule, Trainer
+from sidmill.training.folders import MANIFEST, Folder, manifest_bytes
+from sidmill.training.loop import Batch, Trainer
 from sidmill.training.stream import RowStream
 
 # A batch's own items lean to the popular. These, drawn evenly, keep the rest of the catalog down.
@@ -27,61 +26,65 @@ MIN_STEPS = 100
 
 
 def train_onepiece(
-    data: str | Path, out: str | Path, recipe: OnePieceRecipe, init_from: str | Path | None = None
+    data: str | Path, out: str | Path, settings: OnePieceSettings, init_from: str | Path | None = None
 ) -> None:
     """A model to go on from, `init_from`, sets the mode, the tasks and the architecture."""
-    export, out = Folder.open(data, ONEPIECE_DATA), Path(out)
-    earlier = None if init_from is None else Folder.open(init_from, ONEPIECE_MODEL)
+    export, out = Folder.open(data, ONEPIECE.data), Path(out)
+    earlier = None if init_from is None else Folder.open(init_from, ONEPIECE.model)
     if earlier:
         require_same_codes(earlier, export)
-        recipe = replace(recipe, **{name: earlier.manifest["recipe"][name] for name in ARCHITECTURE})
+        settings = settings.model_copy(
+            update={name: earlier.manifest["recipe"][name] for name in Architecture.model_fields}
+        )
     items = sum(pq.read_metadata(file).num_rows for file in export.files("items"))
-    recipe = replace(recipe, hash_buckets=recipe.hash_buckets or min(max(8 * items, 1 << 15), 1 << 22))
-    tasks = earlier.manifest["tasks"] if earlier else export.manifest["tasks"][recipe.mode]
-    columns = [*CONTEXT_COLUMNS, *LABEL_COLUMNS[recipe.mode]]
-    stream = RowStream(export.files(recipe.mode, "train"), columns, f"{recipe.seed}")
+    settings = settings.model_copy(
+        update={"hash_buckets": settings.hash_buckets or min(max(8 * items, 1 << 15), 1 << 22)}
+    )
+    tasks = earlier.manifest["tasks"] if earlier else export.manifest["tasks"][settings.mode]
+    columns = [*CONTEXT_COLUMNS, *LABEL_COLUMNS[settings.mode]]
+    stream = RowStream(export.files(settings.mode, "train"), columns, f"{settings.seed}")
     if not (stream.rows and tasks):
-        raise InputError(f"{data} has no {recipe.mode} rows to train on. The log needs clicks, carts or orders.")
-    if recipe.mode == "ranking":
-        _require_ranking_data(recipe, export)
-    trainer = Trainer(out, {"data": export.manifest, "init_from": earlier and earlier.manifest, **asdict(recipe)})
+        raise InputError(f"{data} has no {settings.mode} rows to train on. The log needs clicks, carts or orders.")
+    if settings.mode == "ranking":
+        _require_ranking_data(settings, export)
+    trainer = Trainer(out, settings, data=export.manifest, init_from=earlier and earlier.manifest)
 
-    torch.manual_seed(recipe.seed)
-    model = Model(recipe, tasks, (earlier or export).manifest["context"], export)
+    torch.manual_seed(settings.seed)
+    model = Model(settings, tasks, (earlier or export).manifest["context"], export)
     if earlier:
         model.network.load_state_dict(load_file(earlier.path / WEIGHTS))
 
     def batches(start: int) -> Iterator[Batch]:
         drawn = stream.share_of(
-            trainer.place, recipe.batch_size, start, lambda rows, _: rows, lambda row: len(row["history_ids"])
+            trainer.place, settings.batch_size, start, lambda rows, _: rows, lambda row: len(row["history_ids"])
         )
         for step, rows in enumerate(drawn, start):
-            rng = np.random.default_rng([recipe.seed, step, trainer.place.rank])
-            yield model.collate(rows, 1 + rng.integers(items, size=SHARED_NEGATIVES * (recipe.mode == "retrieval")))
+            rng = np.random.default_rng([settings.seed, step, trainer.place.rank])
+            yield model.collate(rows, 1 + rng.integers(items, size=SHARED_NEGATIVES * (settings.mode == "retrieval")))
 
-    passes = math.ceil(recipe.epochs * stream.rows / (recipe.batch_size * trainer.place.processes))
-    steps = recipe.steps or max(MIN_STEPS, passes)
-    optimizer = torch.optim.AdamW(model.network.parameters(), recipe.learning_rate, weight_decay=0.05, fused=True)
-    trainer.fit(model.network, [optimizer], batches, Schedule(steps=steps, checkpoint_steps=recipe.checkpoint_steps))
+    passes = math.ceil(settings.epochs * stream.rows / (settings.batch_size * trainer.place.processes))
+    steps = settings.steps or max(MIN_STEPS, passes)
+    optimizer = torch.optim.AdamW(model.network.parameters(), settings.learning_rate, weight_decay=0.05, fused=True)
+    trainer.fit(model.network, [optimizer], batches, steps)
 
     def save(folder: Path) -> None:
         save_file(model.network.state_dict(), folder / WEIGHTS)
         for part in ("items", "users", "queries"):
             shutil.copytree(export.path / part, folder / part)
-        if recipe.mode == "retrieval":
+        if settings.mode == "retrieval":
             faiss.write_index(build_index(model), str(folder / INDEX))
         last_day = max(source.manifest["last_train_day"] for source in filter(None, [export, earlier]))
         described = {"tasks": tasks, "context": model.context, "last_train_day": last_day, "steps": steps}
         version = export.manifest["tokenizer_version"]
         (folder / MANIFEST).write_bytes(
-            manifest_bytes(ONEPIECE_MODEL, **described, tokenizer_version=version, recipe=asdict(recipe))
+            manifest_bytes(ONEPIECE.model, **described, tokenizer_version=version, recipe=settings.model_dump())
         )
 
     trainer.finish(save)
 
 
-def _require_ranking_data(recipe: OnePieceRecipe, export: Folder) -> None:
-    if recipe.backbone != "transformer":
+def _require_ranking_data(settings: OnePieceSettings, export: Folder) -> None:
+    if settings.backbone != "transformer":
         raise InputError("onepiece.backbone=two-tower is a baseline for retrieval. Ranking needs the Transformer.")
     if not export.manifest["has_negatives"]:
         raise InputError("Ranking needs items that were not chosen. Ingest a catalog, or a log with impressions.")

@@ -4,7 +4,7 @@ import math
 import random
 import shutil
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -13,32 +13,15 @@ from typing import Any, NamedTuple
 import torch
 
 from sidmill.errors import InputError
+from sidmill.kinds.retriever import RETRIEVER, RetrieverSettings
 from sidmill.language.models import TEXTS_FOR_VOCABULARY, optimizers
 from sidmill.prompts import query_prompt, title_query
 from sidmill.retriever.network import SidNetwork
 from sidmill.spelling import Spelling
-from sidmill.training.folders import MANIFEST, RETRIEVER_DATA, RETRIEVER_MODEL, Folder, manifest_bytes
-from sidmill.training.loop import Batch, Schedule, Trainer
+from sidmill.training.folders import MANIFEST, Folder, manifest_bytes
+from sidmill.training.loop import Batch, Trainer
+from sidmill.training.splits import held_out_shares
 from sidmill.training.stream import Place, Row, RowStream
-
-
-@dataclass(frozen=True, kw_only=True)
-class RetrieverRecipe:
-    """The `retriever` section of the settings, which documents each field."""
-
-    base_model: str | None
-    layers: int
-    width: int
-    vocabulary: int
-    steps: int | None
-    epochs: float | None
-    batch_size: int
-    learning_rate: float | None
-    first_stage_share: float
-    product_share: float
-    title_query_share: float
-    checkpoint_steps: int
-    seed: int
 
 
 class _Example(NamedTuple):
@@ -48,29 +31,29 @@ class _Example(NamedTuple):
 
 
 def train_retriever(
-    data: str | Path, out: str | Path, recipe: RetrieverRecipe, init_from: str | Path | None = None
+    data: str | Path, out: str | Path, settings: RetrieverSettings, init_from: str | Path | None = None
 ) -> None:
     """`init_from` is an earlier model of the same tokenizer version. Going on from it skips the first stage."""
-    export, out = Folder.open(data, RETRIEVER_DATA), Path(out)
-    earlier = None if init_from is None else Folder.open(init_from, RETRIEVER_MODEL)
+    export, out = Folder.open(data, RETRIEVER.data), Path(out)
+    earlier = None if init_from is None else Folder.open(init_from, RETRIEVER.model)
     if earlier:
         earlier.require_tokenizer_of(export)
-        if recipe.base_model:
+        if settings.base_model:
             raise InputError("--init-from already says which model to train. Leave out the base model.")
     streams = {
         "product2code": RowStream(
-            export.files("train", "product2code"), ["prompt", "completion", "weight"], f"{recipe.seed} p"
+            export.files("train", "product2code"), ["prompt", "completion", "weight"], f"{settings.seed} p"
         ),
         "query2code": RowStream(
-            export.files("train", "query2code"), ["prompt", "completion", "weight"], f"{recipe.seed} q"
+            export.files("train", "query2code"), ["prompt", "completion", "weight"], f"{settings.seed} q"
         ),
-        "title2code": RowStream(export.files("sids"), ["title", "sid"], f"{recipe.seed} t"),
+        "title2code": RowStream(export.files("sids"), ["title", "sid"], f"{settings.seed} t"),
     }
-    trainer = Trainer(out, {"data": export.manifest, "init_from": earlier and earlier.manifest, **asdict(recipe)})
+    trainer = Trainer(out, settings, data=export.manifest, init_from=earlier and earlier.manifest)
 
-    torch.manual_seed(recipe.seed)
+    torch.manual_seed(settings.seed)
     spelling = Spelling(**export.manifest["spelling"])
-    base_model = earlier.manifest["base_model"] if earlier else recipe.base_model
+    base_model = earlier.manifest["base_model"] if earlier else settings.base_model
     if start := earlier.path if earlier else base_model:
         network = SidNetwork.from_pretrained(start, spelling.vocabulary)
     else:
@@ -80,20 +63,20 @@ def train_retriever(
             for row in streams[task].first_rows(TEXTS_FOR_VOCABULARY)
         ]
         network = SidNetwork.from_scratch(
-            sample, spelling.vocabulary, layers=recipe.layers, width=recipe.width, vocabulary=recipe.vocabulary
+            sample, spelling.vocabulary, layers=settings.layers, width=settings.width, vocabulary=settings.vocabulary
         )
 
-    rows_per_step = recipe.batch_size * trainer.place.processes
-    epochs = recipe.epochs or (3 if base_model else 30)
+    rows_per_step = settings.batch_size * trainer.place.processes
+    epochs = settings.epochs or (3 if base_model else 30)
     rows = streams["product2code"].rows + streams["query2code"].rows
-    steps = recipe.steps or max(1 if base_model else 500, math.ceil(epochs * rows / rows_per_step))
-    stages = _stages(recipe, steps, has_queries=streams["query2code"].rows > 0, is_fresh=earlier is None)
+    steps = settings.steps or max(1 if base_model else 500, math.ceil(epochs * rows / rows_per_step))
+    stages = _stages(settings, steps, has_queries=streams["query2code"].rows > 0, is_fresh=earlier is None)
     feed = _Feed(network, spelling, streams, export.manifest["max_prompt_chars"])
     trainer.fit(
         network,
-        optimizers(network, recipe.learning_rate, is_small=base_model is None),
+        optimizers(network, settings.learning_rate, is_small=base_model is None),
         partial(feed.batches, stages, trainer.place),
-        Schedule(steps=steps, checkpoint_steps=recipe.checkpoint_steps),
+        steps,
     )
 
     def save(folder: Path) -> None:
@@ -101,24 +84,31 @@ def train_retriever(
         shutil.copytree(export.path / "sids", folder / "sids")
         inherited = {key: export.manifest[key] for key in ("tokenizer_version", "spelling", "max_prompt_chars")}
         (folder / MANIFEST).write_bytes(
-            manifest_bytes(RETRIEVER_MODEL, **inherited, base_model=base_model, steps=steps, recipe=asdict(recipe))
+            manifest_bytes(
+                RETRIEVER.model,
+                **inherited,
+                base_model=base_model,
+                split=held_out_shares(export, earlier),
+                steps=steps,
+                recipe=settings.model_dump(),
+            )
         )
 
     trainer.finish(save)
 
 
 def _stages(
-    recipe: RetrieverRecipe, steps: int, *, has_queries: bool, is_fresh: bool
+    settings: RetrieverSettings, steps: int, *, has_queries: bool, is_fresh: bool
 ) -> list[tuple[int, dict[str, int]]]:
     """Each stage's steps, and how many rows of each task go into one of its batches."""
-    shares = {"product2code": recipe.product_share, "title2code": recipe.title_query_share}
+    shares = {"product2code": settings.product_share, "title2code": settings.title_query_share}
     shares["query2code"] = (1 - sum(shares.values())) * has_queries
     total = sum(shares.values())
     if not total:
         raise InputError("The export has no queries to train on. Raise retriever.product_share or title_query_share.")
-    mixed = {task: max(1, round(recipe.batch_size * share / total)) for task, share in shares.items() if share > 1e-9}
-    first = round(steps * recipe.first_stage_share) * is_fresh
-    return [(first, {"product2code": recipe.batch_size}), (steps - first, mixed)]
+    mixed = {task: max(1, round(settings.batch_size * share / total)) for task, share in shares.items() if share > 1e-9}
+    first = round(steps * settings.first_stage_share) * is_fresh
+    return [(first, {"product2code": settings.batch_size}), (steps - first, mixed)]
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,6 @@
 """Tokenizers turn an item's vector into codes. All kinds share one interface and one folder format."""
 
 import hashlib
-import json
 import shutil
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
@@ -14,13 +13,14 @@ import safetensors.numpy
 
 from sidmill.encoder import EncoderSpec
 from sidmill.errors import InputError
+from sidmill.kinds.tokenizer import TokenizerSettings
 from sidmill.spelling import Spelling
 from sidmill.tokenizers import hierarchical, projection, rq_kmeans
+from sidmill.training.folders import MANIFEST, Folder, manifest_bytes
 
-FORMAT_VERSION = 1
-MANIFEST, WEIGHTS, TOKENS, ENCODER = "manifest.json", "weights.safetensors", "tokens.txt", "encoder"
+WEIGHTS, TOKENS, ENCODER = "weights.safetensors", "tokens.txt", "encoder"
 
-_QUANTIZERS = {
+QUANTIZERS = {
     "rq-kmeans": rq_kmeans.quantize,
     "hierarchical": hierarchical.quantize,
     "rq-vae": projection.quantize,
@@ -38,12 +38,36 @@ class Tokenizer:
     reassigns_last_level: bool
     weights: Mapping[str, np.ndarray]
 
+    @classmethod
+    def trained(
+        cls, settings: TokenizerSettings, encoder: EncoderSpec, weights: Mapping[str, np.ndarray], catalog_items: int
+    ) -> Self:
+        return cls(
+            kind=settings.kind,
+            encoder=encoder,
+            spelling=Spelling(levels=settings.levels, codewords=settings.codewords, template=settings.token_template),
+            catalog_items=catalog_items,
+            reassigns_last_level=settings.reassign_last_level,
+            weights=weights,
+        )
+
+    @property
+    def shape(self) -> dict[str, object]:
+        """The values of the settings that the folder records."""
+        return {
+            "kind": self.kind,
+            "levels": self.spelling.levels,
+            "codewords": self.spelling.codewords,
+            "token_template": self.spelling.template,
+            "reassign_last_level": self.reassigns_last_level,
+        }
+
     def quantize(self, vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """From the encoder's `[items, dimensions]`: codes `[items, levels]`, and distances to the last codewords.
 
         An item's codes do not depend on its batch.
         """
-        return _QUANTIZERS[self.kind](self.weights, vectors, self.spelling.levels)
+        return QUANTIZERS[self.kind](self.weights, vectors, self.spelling.levels)
 
     @cached_property
     def version(self) -> str:
@@ -61,10 +85,8 @@ class Tokenizer:
 
     @classmethod
     def load(cls, folder: str | Path) -> Self:
+        manifest = Folder.open(folder, *QUANTIZERS).manifest
         try:
-            manifest = json.loads(Path(folder, MANIFEST).read_bytes())
-            if manifest["format_version"] > FORMAT_VERSION:
-                raise InputError(f"{folder} is from a newer release. Upgrade sidmill to use it.")
             return cls(
                 kind=manifest["kind"],
                 encoder=EncoderSpec.from_json(manifest["encoder"], Path(folder)),
@@ -79,12 +101,10 @@ class Tokenizer:
             ) from None
 
     def _manifest(self) -> bytes:
-        manifest = {
-            "format_version": FORMAT_VERSION,
-            "kind": self.kind,
-            "encoder": asdict(self.encoder) | {"folder": self.encoder.folder and ENCODER},
-            "spelling": asdict(self.spelling),
-            "catalog_items": self.catalog_items,
-            "reassigns_last_level": self.reassigns_last_level,
-        }
-        return json.dumps(manifest, indent=2).encode()
+        return manifest_bytes(
+            self.kind,
+            encoder=asdict(self.encoder) | {"folder": self.encoder.folder and ENCODER},
+            spelling=asdict(self.spelling),
+            catalog_items=self.catalog_items,
+            reassigns_last_level=self.reassigns_last_level,
+        )

@@ -3,7 +3,6 @@
 import hashlib
 import math
 from collections.abc import Iterator
-from dataclasses import asdict
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -14,11 +13,11 @@ from accelerate.utils import broadcast
 
 from sidmill.encoder import Encoder, EncoderSpec
 from sidmill.errors import InputError
+from sidmill.kinds.tokenizer import TokenizerSettings
 from sidmill.tokenizers import ENCODER, Tokenizer
 from sidmill.tokenizers.examples import Examples
 from sidmill.tokenizers.network import Joint, LossWeights, ResidualQuantizer, RqVae
-from sidmill.tokenizers.recipe import TokenizerRecipe
-from sidmill.training.loop import Batch, Schedule, Trainer
+from sidmill.training.loop import Batch, Trainer
 
 EPOCHS = 30
 MIN_STEPS = 100
@@ -30,35 +29,37 @@ LAST_RESTART_SHARE = 0.8
 def fit_network(
     examples: Examples,
     spec: EncoderSpec,
-    recipe: TokenizerRecipe,
+    settings: TokenizerSettings,
     out: Path,
     catalog_items: int,
     earlier: Tokenizer | None,
 ) -> Tokenizer:
-    is_joint = recipe.kind == "joint"
-    trains_encoder = is_joint and (torch.cuda.is_available() if recipe.train_encoder is None else recipe.train_encoder)
+    is_joint = settings.kind == "joint"
+    trains_encoder = is_joint and (
+        torch.cuda.is_available() if settings.train_encoder is None else settings.train_encoder
+    )
     data = hashlib.sha256(examples.item_vectors.data)
     data.update(examples.pairs.tobytes() + examples.mates.tobytes())
-    trainer = Trainer(out, {"data": data.hexdigest(), "init_from": earlier and earlier.version, **asdict(recipe)})
+    trainer = Trainer(out, settings, data=data.hexdigest(), init_from=earlier and earlier.version)
     accelerator = trainer.accelerator
     encoder = Encoder(spec, "float32") if trains_encoder else None
 
     def sample_rows(size: int, step: int) -> np.ndarray:
         items = len(examples.item_vectors)
-        return np.random.default_rng([recipe.seed, step]).choice(items, min(size, items), replace=False)
+        return np.random.default_rng([settings.seed, step]).choice(items, min(size, items), replace=False)
 
-    torch.manual_seed(recipe.seed)
+    torch.manual_seed(settings.seed)
     first = torch.from_numpy(examples.item_vectors[sample_rows(20_000, 0)])
     quantizer = ResidualQuantizer(
         first,
-        dimensions=recipe.dimensions,
-        decoded=recipe.dimensions if is_joint else first.shape[1],
-        levels=recipe.levels,
-        codewords=recipe.codewords,
-        dropout=recipe.dropout,
+        dimensions=settings.dimensions,
+        decoded=settings.dimensions if is_joint else first.shape[1],
+        levels=settings.levels,
+        codewords=settings.codewords,
+        dropout=settings.dropout,
     ).eval()
     if earlier is None:
-        quantizer.start_codebooks(quantizer.project(first).detach(), recipe.seed)
+        quantizer.start_codebooks(quantizer.project(first).detach(), settings.seed)
     else:
         try:
             quantizer.load_weights(earlier.weights)
@@ -68,33 +69,33 @@ def fit_network(
             ) from None
 
     weights = LossWeights(
-        commitment=recipe.commitment_weight,
-        retrieval=recipe.retrieval_weight,
-        cluster=recipe.cluster_weight,
-        temperature=recipe.temperature,
+        commitment=settings.commitment_weight,
+        retrieval=settings.retrieval_weight,
+        cluster=settings.cluster_weight,
+        temperature=settings.temperature,
     )
     model = Joint(quantizer, weights, encoder.network if encoder else None) if is_joint else RqVae(quantizer, weights)
-    groups: list[dict[str, Any]] = [{"params": quantizer.parameters(), "lr": recipe.learning_rate}]
+    groups: list[dict[str, Any]] = [{"params": quantizer.parameters(), "lr": settings.learning_rate}]
     if encoder:
-        groups.append({"params": encoder.network.parameters(), "lr": recipe.encoder_learning_rate})
-    rows_per_step = recipe.batch_size * accelerator.num_processes
-    steps = recipe.steps or max(MIN_STEPS, math.ceil(EPOCHS * len(examples.item_vectors) / rows_per_step))
+        groups.append({"params": encoder.network.parameters(), "lr": settings.encoder_learning_rate})
+    rows_per_step = settings.batch_size * accelerator.num_processes
+    steps = settings.steps or max(MIN_STEPS, math.ceil(EPOCHS * len(examples.item_vectors) / rows_per_step))
 
     def batches(start: int) -> Iterator[Batch]:
         for step in count(start):
-            rng = np.random.default_rng([recipe.seed, step, accelerator.process_index])
+            rng = np.random.default_rng([settings.seed, step, accelerator.process_index])
             if is_joint:
-                yield joint_batch(examples, recipe.batch_size, rng, encoder)
+                yield joint_batch(examples, settings.batch_size, rng, encoder)
             else:
                 yield {
                     "items": torch.from_numpy(
-                        examples.item_vectors[rng.integers(len(examples.item_vectors), size=recipe.batch_size)]
+                        examples.item_vectors[rng.integers(len(examples.item_vectors), size=settings.batch_size)]
                     )
                 }
 
     def restart_dead_codewords(step: int) -> None:
         if step % STEPS_BETWEEN_RESTARTS == 0 and step <= LAST_RESTART_SHARE * steps:
-            rows = sample_rows(64 * recipe.codewords, step)
+            rows = sample_rows(64 * settings.codewords, step)
             vectors = (
                 encoder.encode_items(examples.item_texts.take(rows).to_pylist())
                 if encoder
@@ -106,11 +107,10 @@ def fit_network(
             broadcast(quantizer.codebooks.data)
             model.train()
 
-    schedule = Schedule(steps=steps, checkpoint_steps=recipe.checkpoint_steps)
-    trainer.fit(model, [torch.optim.AdamW(groups)], batches, schedule, restart_dead_codewords)
+    trainer.fit(model, [torch.optim.AdamW(groups)], batches, steps, restart_dead_codewords)
     trainer.finish(
-        lambda folder: recipe.tokenizer(
-            encoder.save(folder / ENCODER) if encoder else spec, quantizer.weights(), catalog_items
+        lambda folder: Tokenizer.trained(
+            settings, encoder.save(folder / ENCODER) if encoder else spec, quantizer.weights(), catalog_items
         ).save(folder)
     )
     return Tokenizer.load(out)

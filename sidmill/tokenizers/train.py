@@ -7,53 +7,53 @@ import numpy as np
 
 from sidmill.encoder import EncoderSpec
 from sidmill.errors import InputError
+from sidmill.kinds.tokenizer import TOKENIZER, TokenizerSettings
 from sidmill.tokenizers import Tokenizer, hierarchical, rq_kmeans
 from sidmill.tokenizers.examples import Examples
-from sidmill.tokenizers.recipe import TokenizerRecipe
-from sidmill.training.folders import TOKENIZER_DATA, Folder
+from sidmill.training.folders import Folder
 from sidmill.training.output import OutputFolder
 
 KMEANS_KINDS = {"rq-kmeans": rq_kmeans.train, "hierarchical": hierarchical.train}
 
 
 def train_tokenizer(
-    data: str | Path, out: str | Path, recipe: TokenizerRecipe, init_from: str | Path | None = None
+    data: str | Path, out: str | Path, settings: TokenizerSettings, init_from: str | Path | None = None
 ) -> Tokenizer:
     """From a tokenizer export. `init_from` is an earlier `rq-vae` or `joint`."""
-    export = Folder.open(data, TOKENIZER_DATA)
+    export = Folder.open(data, TOKENIZER.data)
     encoder = EncoderSpec.from_json(export.manifest["encoder"], export.path)
     earlier = None if init_from is None else Tokenizer.load(Path(init_from).resolve())
-    if earlier and (earlier.kind in KMEANS_KINDS or earlier.kind != recipe.kind or earlier.encoder.id != encoder.id):
+    if earlier and (earlier.kind in KMEANS_KINDS or earlier.kind != settings.kind or earlier.encoder.id != encoder.id):
         raise InputError(
-            f"--init-from needs an rq-vae or joint tokenizer of this kind ({recipe.kind}) and the export's "
+            f"--init-from needs an rq-vae or joint tokenizer of this kind ({settings.kind}) and the export's "
             f"encoder ({encoder.id}). {init_from} is {earlier.kind}, on {earlier.encoder.id}."
         )
     rows = export.read("train", ["query", "item_id", "mate_ids", "negative_ids"])
     examples = Examples.of(export.read("items"), rows, export.read("queries"))
-    return fit_tokenizer(examples, encoder, recipe, Path(out).resolve(), len(examples.item_vectors), earlier)
+    return fit_tokenizer(examples, encoder, settings, Path(out).resolve(), len(examples.item_vectors), earlier)
 
 
 def fit_tokenizer(
     examples: Examples,
     encoder: EncoderSpec,
-    recipe: TokenizerRecipe,
+    settings: TokenizerSettings,
     out: Path,
     catalog_items: int,
     earlier: Tokenizer | None = None,
 ) -> Tokenizer:
     """Train, and save to `out`."""
-    if recipe.kind not in KMEANS_KINDS:
+    if settings.kind not in KMEANS_KINDS:
         from sidmill.tokenizers.descent import fit_network
 
-        return fit_network(examples, encoder, recipe, out, catalog_items, earlier)
+        return fit_network(examples, encoder, settings, out, catalog_items, earlier)
     if int(os.environ.get("WORLD_SIZE", 1)) > 1:
-        raise InputError(f"{recipe.kind} trains in one process. Run it without torchrun.")
+        raise InputError(f"{settings.kind} trains in one process. Run it without torchrun.")
     output = OutputFolder(out)
     vectors = np.unique(examples.item_vectors, axis=0)
-    sample = np.random.default_rng(recipe.seed).permutation(len(vectors))[: recipe.sample_size]
-    weights = KMEANS_KINDS[recipe.kind](
-        vectors[sample], levels=recipe.levels, codewords=recipe.codewords, seed=recipe.seed
+    sample = np.random.default_rng(settings.seed).permutation(len(vectors))[: settings.sample_size]
+    weights = KMEANS_KINDS[settings.kind](
+        vectors[sample], levels=settings.levels, codewords=settings.codewords, seed=settings.seed
     )
-    tokenizer = recipe.tokenizer(encoder, weights, catalog_items)
+    tokenizer = Tokenizer.trained(settings, encoder, weights, catalog_items)
     output.finish(tokenizer.save)
     return tokenizer

@@ -15,22 +15,8 @@ FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
 SPLITS = ("train", "validation", "test")
 
-TOKENIZER_DATA, RETRIEVER_DATA, RETRIEVER_MODEL = "tokenizer-data", "retriever-data", "retriever-model"
-AD_LABELER_DATA, AD_LABELER_MODEL = "ad-labeler-data", "ad-labeler-model"
-AD_INDEX, GDR_DATA, GDR_MODEL = "ad-index", "gdr-data", "gdr-model"
-ONEPIECE_DATA, ONEPIECE_MODEL = "onepiece-data", "onepiece-model"
-_MADE_BY = {
-    ONEPIECE_DATA: "sidmill export onepiece --to DIR",
-    ONEPIECE_MODEL: "sidmill train onepiece --data DIR --out DIR",
-    AD_LABELER_DATA: "sidmill export ad-labeler --to DIR",
-    AD_LABELER_MODEL: "sidmill train ad-labeler --data DIR --out DIR",
-    AD_INDEX: "sidmill export ad-index --to DIR",
-    GDR_DATA: "sidmill export gdr --to DIR",
-    GDR_MODEL: "sidmill train gdr --data DIR --out DIR",
-    TOKENIZER_DATA: "sidmill export tokenizer --to DIR",
-    RETRIEVER_DATA: "sidmill export retriever --to DIR",
-    RETRIEVER_MODEL: "sidmill train retriever --data DIR --out DIR",
-}
+# The export of one hour of the ad index is the only folder that belongs to no kind of model.
+AD_INDEX = "ad-index"
 
 
 def manifest_bytes(kind: str, **entries: Any) -> bytes:
@@ -50,7 +36,7 @@ class Folder:
             manifest = None
         if not isinstance(manifest, dict) or manifest.get("kind") not in kinds:
             raise InputError(
-                f"{path} is not a finished {' or '.join(kinds)} folder. Make one with `{_MADE_BY[kinds[0]]}`."
+                f"{path} is not a finished {' or '.join(kinds)} folder. Make one with `{_made_by(kinds[0])}`."
             )
         if manifest["format_version"] > FORMAT_VERSION:
             raise InputError(f"{path} is from a newer release. Upgrade sidmill to use it.")
@@ -60,7 +46,7 @@ class Folder:
         return sorted((self.path / part).glob(f"{prefix}*.parquet"))
 
     def read(self, part: str, columns: Sequence[str] | None = None) -> pa.Table:
-        """All of one part, such as `sids` or `test`."""
+        """Read all rows of one part, such as `sids` or `test`."""
         files = self.files(part)
         if not files:
             raise InputError(f"{self.path} has no {part} rows. If it should have, export it again with more queries.")
@@ -73,3 +59,11 @@ class Folder:
                 f"{self.path} was trained on the SIDs of tokenizer {ours}, but {other.path} has those of {theirs}. "
                 f"Train a new model on them, or export again after `sidmill tokenizer --promote {ours}`."
             )
+
+
+def _made_by(kind: str) -> str:
+    """Return the command that writes a folder of this kind. A tokenizer's manifest names its method instead."""
+    if kind == AD_INDEX or kind.endswith("-data"):
+        return f"sidmill export {kind.removesuffix('-data')} --to DIR"
+    name = kind.removesuffix("-model") if kind.endswith("-model") else "tokenizer"
+    return f"sidmill train {name} --data DIR --out DIR"

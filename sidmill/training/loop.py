@@ -8,7 +8,6 @@ import math
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +16,7 @@ from accelerate import Accelerator, DistributedDataParallelKwargs
 from accelerate.utils import send_to_device
 
 from sidmill.errors import InputError
+from sidmill.kinds import TrainerSettings
 from sidmill.precision import fast_precision
 from sidmill.training.output import OutputFolder
 from sidmill.training.stream import Place
@@ -27,12 +27,6 @@ SECONDS_BETWEEN_LOGS = 20
 
 log = logging.getLogger("sidmill")
 Batch = Mapping[str, Any]
-
-
-@dataclass(frozen=True, kw_only=True)
-class Schedule:
-    steps: int
-    checkpoint_steps: int
 
 
 @contextmanager
@@ -46,9 +40,12 @@ def _older_objects_unwatched() -> Iterator[None]:
 
 
 class Trainer:
-    """Trains into `out`. A rerun with the same `recipe` goes on from its last checkpoint."""
+    """A trainer writes to `out`. A rerun with the same settings and sources goes on from its last checkpoint."""
 
-    def __init__(self, out: Path, recipe: Mapping[str, Any]) -> None:
+    def __init__(self, out: str | Path, settings: TrainerSettings, *, data: object, init_from: object) -> None:
+        """`data` and `init_from` identify the training data and the earlier model, as their manifests do."""
+        self._settings = settings
+        recipe = {"data": data, "init_from": init_from, **settings.model_dump()}
         on_cpu = not torch.cuda.is_available()
         self.accelerator = Accelerator(
             cpu=on_cpu, kwargs_handlers=[DistributedDataParallelKwargs(find_unused_parameters=True)]
@@ -56,7 +53,7 @@ class Trainer:
         self.place = Place(self.accelerator.process_index, self.accelerator.num_processes)
         self._is_mixed = fast_precision() == "bfloat16"
         described = json.dumps([recipe, self.accelerator.num_processes], sort_keys=True, default=str)
-        self._out = OutputFolder(out, hashlib.sha256(described.encode()).hexdigest()[:12])
+        self._out = OutputFolder(Path(out), hashlib.sha256(described.encode()).hexdigest()[:12])
         self.accelerator.wait_for_everyone()
         self._out.claim()
 
@@ -66,7 +63,7 @@ class Trainer:
         model: torch.nn.Module,
         optimizers: list[torch.optim.Optimizer],
         batches: Callable[[int], Iterator[Batch]],
-        schedule: Schedule,
+        steps: int,
         after_step: Callable[[int], None] = lambda _: None,
     ) -> None:
         """`model(**batch)` gives its losses by name, and `batches(step)` this process's batches from that step on."""
@@ -76,7 +73,7 @@ class Trainer:
         start = self._resume()
         prepared.train()
         logged_at, logged_step = time.monotonic(), start
-        for step, batch in zip(range(start, schedule.steps), batches(start), strict=False):
+        for step, batch in zip(range(start, steps), batches(start), strict=False):
             torch.manual_seed(step * accelerator.num_processes + accelerator.process_index)
             with torch.autocast(accelerator.device.type, torch.bfloat16, enabled=self._is_mixed):
                 losses = prepared(**send_to_device(batch, accelerator.device))
@@ -89,17 +86,17 @@ class Trainer:
             accelerator.clip_grad_norm_(prepared.parameters(), 1.0)
             for optimizer, of_groups in zip(optimizers, peaks, strict=True):
                 for group, peak in zip(optimizer.param_groups, of_groups, strict=True):
-                    group["lr"] = peak * rate_factor(step, schedule.steps)
+                    group["lr"] = peak * rate_factor(step, steps)
                 optimizer.step()
                 optimizer.zero_grad()
             after_step(done := step + 1)
 
-            if done % schedule.checkpoint_steps == 0 and done < schedule.steps:
+            if done % self._settings.checkpoint_steps == 0 and done < steps:
                 self._save(done)
             elapsed = time.monotonic() - logged_at
-            if accelerator.is_main_process and (elapsed > SECONDS_BETWEEN_LOGS or done == schedule.steps):
+            if accelerator.is_main_process and (elapsed > SECONDS_BETWEEN_LOGS or done == steps):
                 shown = ", ".join(f"{name} {loss.item():.3f}" for name, loss in losses.items())
-                log.info(f"train: step {done:,} of {schedule.steps:,}, {(done - logged_step) / elapsed:.1f}/s; {shown}")
+                log.info(f"train: step {done:,} of {steps:,}, {(done - logged_step) / elapsed:.1f}/s; {shown}")
                 logged_at, logged_step = time.monotonic(), done
         model.eval()
 
@@ -128,5 +125,5 @@ class Trainer:
 
 
 def rate_factor(step: int, steps: int) -> float:
-    """Up from zero, level, then down to zero."""
+    """The learning rate rises from zero, stays level, and then falls to zero."""
     return min((step + 1) / math.ceil(WARMUP_SHARE * steps), 1.0, (steps - step) / (DECAY_SHARE * steps))

@@ -27,7 +27,8 @@ from schemas.inputs import EVENTS
 from schemas.logs import RUNS
 from sidmill.encoder import Encoder, EncoderSpec
 from sidmill.errors import InputError
-from sidmill.training.folders import RETRIEVER_DATA, Folder
+from sidmill.kinds.retriever import RETRIEVER
+from sidmill.training.folders import Folder
 from tests.services import BIN, listens, running, set_options, small_spark, wait_for, weed
 from tests.support import ENCODER, day, free_port, write_csv
 
@@ -83,7 +84,7 @@ def test_the_main_line_runs_on_object_storage(spark, place, market, tmp_path):
     assert len(files.read(f"{place}/sids.csv").splitlines()) == items + 1
     for _ in range(2):
         EXPORTS["retriever"](spark, options, f"{place}/data")
-    data = Folder.open(files.on_driver(f"{place}/data"), RETRIEVER_DATA)
+    data = Folder.open(files.on_driver(f"{place}/data"), RETRIEVER.data)
     assert data.read("sids").num_rows == items
     encoder = EncoderSpec.from_json(data.manifest["encoder"], data.path)
     assert encoder.model == "fine-tuned" and Encoder(encoder).encode_queries(["kettle"]).shape == (1, 384)

@@ -9,6 +9,7 @@ from jobs.audit import audit, parse_codes
 from jobs.files.index_json import write_index
 from sidmill.errors import InputError
 from sidmill.spelling import Spelling
+from tests.support import spelled
 
 CODES = {"a": [1, 2], 'b"': [1, 2], "c": [1, 3], "d": [4, 2]}
 
@@ -22,7 +23,7 @@ def test_codes_are_read_as_other_tools_write_them(spark):
 
 def test_our_own_index_and_a_parquet_file_give_the_same_metrics(spark, tmp_path):
     spelling = Spelling(levels=2, codewords=5)
-    rows = [(item, spelling.spell(codes, 101 * n), codes) for n, (item, codes) in enumerate(CODES.items())]
+    rows = [(item, spelled(spelling, codes, 101 * n), codes) for n, (item, codes) in enumerate(CODES.items())]
     write_index(
         spark.createDataFrame(rows, "item_id string, sid string, codes array<int>"), str(tmp_path / "index.json")
     )

@@ -17,10 +17,11 @@ from schemas.clusters import PRODUCT_CLUSTERS
 from schemas.inputs import ITEMS, QUERY_LABELS
 from sidmill.errors import InputError
 from sidmill.evaluation.evaluate import evaluate
+from sidmill.kinds.retriever import RetrieverSettings
+from sidmill.kinds.tokenizer import TokenizerSettings
 from sidmill.retriever.network import SidNetwork
-from sidmill.retriever.train import RetrieverRecipe, train_retriever
+from sidmill.retriever.train import train_retriever
 from sidmill.simulator import simulate
-from sidmill.tokenizers.recipe import TokenizerRecipe
 from sidmill.tokenizers.train import train_tokenizer
 from tests.support import ENCODER, day, item, put
 
@@ -76,7 +77,7 @@ def test_a_retriever_trained_on_the_export_is_scored_beside_its_baselines(built)
         "width": 64,
         "vocabulary": 500,
     }
-    train_retriever(folder / "retriever-data", folder / "model", RetrieverRecipe(**settings))
+    train_retriever(folder / "retriever-data", folder / "model", RetrieverSettings(**settings))
     systems = evaluate(folder / "model", folder / "retriever-data")
     assert list(systems) == ["model", "bm25", "dense"]
     for scores in systems.values():
@@ -125,7 +126,7 @@ def test_an_export_replaces_only_its_own_kind(spark, built):
 @pytest.mark.slow
 def test_a_tokenizer_trained_elsewhere_is_registered_promoted_and_exported(spark, built):
     folder, options = built
-    recipe = TokenizerRecipe(
+    recipe = TokenizerSettings(
         **options.settings.tokenizer.model_dump() | {"kind": "rq-vae", "reassign_last_level": True}
     )
     version = train_tokenizer(folder / "tokenizer-data", folder / "elsewhere", recipe).version

@@ -4,16 +4,17 @@ from collections import defaultdict
 
 import pytest
 
-from conf.ads import AdLabelerSettings, LabelerSettings
+from conf.ads import LabelerSettings
 from jobs.ads.backend import labeler_spec
 from jobs.cli import main
 from jobs.core.frames import to_rows
 from jobs.pipeline import run
 from jobs.training_sets import EXPORTS
 from jobs.training_tables.ads import dpo_rows, gdr_rows, key_totals
-from sidmill.ads.distil import AdLabelerRecipe, train_ad_labeler
+from sidmill.ads.distil import train_ad_labeler
 from sidmill.ads.labeler import SHORT_PROMPT, Ad
 from sidmill.ads.local import LocalLabeler
+from sidmill.kinds.ad_labeler import AdLabelerSettings
 from sidmill.language.models import small_causal_model
 from tests.support import day, write_csv
 
@@ -102,7 +103,7 @@ def test_ads_and_a_log_lead_to_a_search_and_a_small_labeller(spark, options, cha
     for part in small_causal_model(texts, ["|", "\n"], layers=1, width=32, vocabulary=400):
         part.save_pretrained(tmp_path / "base")
     recipe = AdLabelerSettings(base_model=str(tmp_path / "base"), steps=150, learning_rate=0.01)
-    train_ad_labeler(tmp_path / "ad-labeler", tmp_path / "small", AdLabelerRecipe(**recipe.model_dump()))
+    train_ad_labeler(tmp_path / "ad-labeler", tmp_path / "small", recipe)
     spec = labeler_spec(LabelerSettings(model=str(tmp_path / "small")))
     labelled = LocalLabeler(spec, dict(zip(things, things, strict=True))).label([Ad(row["title"]) for row in ads])
     assert spec.prompt == SHORT_PROMPT

@@ -2,8 +2,8 @@ import random
 
 import pytest
 
+from jobs.clusters.cluster_ids import with_cluster_ids
 from jobs.clusters.components import components
-from jobs.clusters.identity import with_cluster_ids
 
 
 def checkpointed(rows):

@@ -6,16 +6,16 @@ import pyarrow.parquet as pq
 import pytest
 import torch
 
-from conf.ads import GdrSettings
 from sidmill.ads.keys import Key, key_text
 from sidmill.ads.network import CLS, GdrNetwork, LossWeights
 from sidmill.ads.search import AdRetriever
-from sidmill.ads.train import GdrRecipe, train_gdr
+from sidmill.ads.train import train_gdr
 from sidmill.evaluation.ads import score_ads
+from sidmill.kinds.gdr import GDR, GdrSettings
 from sidmill.language.likelihood import answered
 from sidmill.language.models import small_causal_model
 from sidmill.prompts import key_prompt
-from sidmill.training.folders import AD_INDEX, GDR_DATA, MANIFEST, manifest_bytes
+from sidmill.training.folders import AD_INDEX, MANIFEST, manifest_bytes
 from tests.support import day
 
 BRANDS, THINGS = ["Acme", "Borg", "Cato", "Acme Pro"], ["kettle", "chair", "kettle lid"]
@@ -48,7 +48,7 @@ def write(folder, kind, postings, **parts):
 
 
 def recipe(**settings):
-    return GdrRecipe(**GdrSettings(width=32, vocabulary=400, batch_size=4, title_queries=8, **settings).model_dump())
+    return GdrSettings(width=32, vocabulary=400, batch_size=4, title_queries=8, **settings)
 
 
 @pytest.fixture(scope="module")
@@ -61,7 +61,7 @@ def trained(tmp_path_factory):
     )
     data = write(
         root / "data",
-        GDR_DATA,
+        GDR.data,
         [posting(f"{brand} {thing}", thing, brand) for brand in BRANDS for thing in THINGS],
         train=[{"prompt": prompt, "keys": [borg, acme, chair], "labels": [1, 1, 0], "generation_mask": [1, 1, 0]}],
         dpo=[{"prompt": prompt, "chosen": borg, "rejected": acme}],

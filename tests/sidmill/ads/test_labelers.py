@@ -18,8 +18,8 @@ from jobs.ads.backend import labeler_spec
 from sidmill.ads.endpoint import Endpoint, EndpointLabeler
 from sidmill.ads.labeler import Ad
 from sidmill.ads.local import LocalLabeler
-from sidmill.language.constrained import Hypotheses, search_until
-from sidmill.language.tree import NO_PARENT, TokenTree, use_tree_attention
+from sidmill.language.beam import BeamSearch, Hypotheses
+from sidmill.language.tree import NO_PARENT, TokenTree, TreeDecoder, use_tree_attention
 from sidmill.language.trie import ROOT, Trie, padded
 from tests.chat_server import sound_reply
 from tests.support import LANGUAGE_MODEL, free_port
@@ -61,7 +61,7 @@ def test_a_wide_search_in_the_tree_equals_scoring_each_path_alone(seed):
     tree.clear()
     tips = tree.grow([NO_PARENT] * 2, prompts)
     start = Hypotheses(np.arange(2), np.full(2, ROOT), np.zeros(2), tips.slots)
-    found = search_until(9, tree, tips, trie, start, beams=len(paths))
+    found = BeamSearch(trie, len(paths), 9).run(TreeDecoder(tree, tips), start)
 
     assert len(found.nodes) == 2 * len(paths)
     for owner, node, score in zip(found.owners, found.nodes, found.scores, strict=True):

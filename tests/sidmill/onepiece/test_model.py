@@ -6,13 +6,12 @@ import pytest
 import torch
 from sklearn.metrics import roc_auc_score
 
-from conf.onepiece import OnePieceSettings
 from sidmill.evaluation.onepiece import auc
+from sidmill.kinds.onepiece import FusionSettings, OnePieceSettings
 from sidmill.onepiece.batches import ANCHOR_COLUMNS, Collator
 from sidmill.onepiece.features import Items
 from sidmill.onepiece.network import NETWORKS
-from sidmill.onepiece.recipe import OnePieceRecipe
-from sidmill.onepiece.search import Fusion
+from sidmill.onepiece.search import fused_score
 
 IDS = list("abcdefghij")
 TASKS = {"retrieval": ["impression", "click"], "ranking": ["click", "cart", "order"]}
@@ -27,7 +26,7 @@ CATALOG = pa.Table.from_pylist(
 
 def build(mode, **settings):
     torch.manual_seed(0)
-    recipe = OnePieceRecipe(**OnePieceSettings(mode=mode, width=32, hash_buckets=4096, **settings).model_dump())
+    recipe = OnePieceSettings(mode=mode, width=32, hash_buckets=4096, **settings)
     collate = Collator(Items(CATALOG, 4096, semantic_ids=recipe.semantic_ids), 4096, 5, 3)
     return NETWORKS[mode](recipe, TASKS[mode], 5, 3).eval(), collate
 
@@ -143,8 +142,8 @@ def test_auc_and_gauc_equal_scikit_learns():
 
 
 def test_the_fusion_follows_the_papers_formula():
-    fusion = Fusion(click_power=2, order_power=0.5, conversion_weight=3, price_weight=0.1, ecpm_weight=0.01)
-    assert fusion.score({"click": 0.5, "order": 0.04}, 20, 2) == pytest.approx(
+    fusion = FusionSettings(click_power=2, order_power=0.5, conversion_weight=3, price_weight=0.1, ecpm_weight=0.01)
+    assert fused_score(fusion, {"click": 0.5, "order": 0.04}, 20, 2) == pytest.approx(
         3 * 0.05 + 0.1 * 0.05 * 20 + 0.01 * 0.5 * 1_000
     )
 

@@ -2,9 +2,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from sidmill.kinds.retriever import RETRIEVER
 from sidmill.prompts import product_prompt, query_prompt
 from sidmill.spelling import Spelling
-from sidmill.training.folders import MANIFEST, RETRIEVER_DATA, manifest_bytes
+from sidmill.training.folders import MANIFEST, manifest_bytes
+from tests.support import spelled
 
 COLOURS, THINGS = ["red", "green", "blue", "black"], ["kettle", "chair", "drill", "jacket"]
 
@@ -17,7 +19,7 @@ def export(tmp_path):
         spelling = {"levels": 2, "codewords": 4}
         items = [
             {"item_id": f"{colour}-{thing}", "title": f"{colour} {thing}", "codes": [t, c], "collision_code": 0}
-            | {"sid": Spelling(**spelling).spell([t, c], 0), "available": f"{colour}-{thing}" not in unavailable}
+            | {"sid": spelled(Spelling(**spelling), [t, c], 0), "available": f"{colour}-{thing}" not in unavailable}
             for t, thing in enumerate(THINGS)
             for c, colour in enumerate(COLOURS)
             if f"{colour}-{thing}" not in without
@@ -30,7 +32,7 @@ def export(tmp_path):
         for stem, rows in parts.items():
             (tmp_path / name / stem).parent.mkdir(parents=True, exist_ok=True)
             pq.write_table(pa.Table.from_pylist(rows), tmp_path / name / f"{stem}-00000.parquet")
-        manifest = manifest_bytes(RETRIEVER_DATA, tokenizer_version=version, spelling=spelling, max_prompt_chars=99)
+        manifest = manifest_bytes(RETRIEVER.data, tokenizer_version=version, spelling=spelling, max_prompt_chars=99)
         (tmp_path / name / MANIFEST).write_bytes(manifest)
         return tmp_path / name
 

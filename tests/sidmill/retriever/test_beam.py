@@ -7,10 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sidmill.language.trie import ROOT, Trie
-from sidmill.retriever.beam import beam_search
+from sidmill.retriever.decoding import decode_sids
 from sidmill.retriever.network import SidNetwork
 from sidmill.retriever.sid_trie import sid_trie
 from sidmill.spelling import Spelling
+from tests.support import spelled
 
 SPELLING = Spelling(levels=2, codewords=3)
 sid = st.tuples(st.tuples(st.integers(0, 2), st.integers(0, 2)), st.integers(0, 3) | st.integers(0, 2**31 - 1))
@@ -33,7 +34,7 @@ def test_the_trie_holds_exactly_the_spelled_sids(sids):
         for child in trie.children(np.array([node]))[1]:
             yield from paths(child, prefix + SPELLING.vocabulary[trie.token[child]])
 
-    assert sorted(paths(ROOT, "")) == [(row, SPELLING.spell(*each)) for row, each in enumerate(sids)]
+    assert sorted(paths(ROOT, "")) == [(row, spelled(SPELLING, *each)) for row, each in enumerate(sids)]
 
 
 @pytest.mark.parametrize("rows", [[[1, 2], [1, 2]], [[1, 2], [1, -1]]])
@@ -56,19 +57,19 @@ def test_a_beam_as_wide_as_the_catalog_equals_scoring_every_sid(architecture):
 
     def plain_score(prompt, each):
         """The whole model on the whole text, with no cache, padding or trie."""
-        ids = network.text_tokenizer(prompt + SPELLING.spell(*each), return_tensors="pt")["input_ids"]
+        ids = network.text_tokenizer(prompt + spelled(SPELLING, *each), return_tensors="pt")["input_ids"]
         logits, start = network.model(ids).logits[0], len(network.prompt_ids([prompt])[0])
         steps = range(start, ids.shape[1])
         return sum(logits[at - 1, ids[0, at]] - logits[at - 1, network.sid_ids].logsumexp(0) for at in steps).item()
 
     trie = Trie.build(positions(sids))
-    for prompt, hits in zip(prompts, beam_search(network, network.prompt_ids(prompts), trie, len(sids)), strict=True):
+    for prompt, hits in zip(prompts, decode_sids(network, network.prompt_ids(prompts), trie, len(sids)), strict=True):
         expected = sorted(((row, plain_score(prompt, each)) for row, each in enumerate(sids)), key=lambda hit: -hit[1])
         assert [row for row, _ in hits] == [row for row, _ in expected]
         assert [score for _, score in hits] == pytest.approx([score for _, score in expected], abs=1e-3)
 
         batch = network.examples(
-            network.prompt_ids([prompt]) * len(sids), [SPELLING.positions_in(SPELLING.spell(*s)) for s in sids]
+            network.prompt_ids([prompt]) * len(sids), [SPELLING.positions_in(spelled(SPELLING, *s)) for s in sids]
         )
-        assert dict(enumerate(network.sid_log_likelihood(**batch).tolist())) == pytest.approx(dict(expected), abs=1e-3)
-    assert [len(hits) for hits in beam_search(network, network.prompt_ids(prompts), trie, 2)] == [2, 2, 2]
+        assert dict(enumerate(network.sid_log_likelihood(batch).tolist())) == pytest.approx(dict(expected), abs=1e-3)
+    assert [len(hits) for hits in decode_sids(network, network.prompt_ids(prompts), trie, 2)] == [2, 2, 2]

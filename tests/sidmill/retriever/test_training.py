@@ -15,11 +15,11 @@ import safetensors.torch
 import torch
 import transformers
 
-from conf.retriever import RetrieverSettings
 from sidmill.errors import InputError
+from sidmill.kinds.retriever import RetrieverSettings
 from sidmill.retriever.network import SidNetwork
 from sidmill.retriever.search import Retriever
-from sidmill.retriever.train import RetrieverRecipe, train_retriever
+from sidmill.retriever.train import train_retriever
 from sidmill.training.loop import Trainer
 from sidmill.training.stream import BATCHES_PER_POOL, RowStream
 from tests.support import files_under, free_port
@@ -28,7 +28,7 @@ SMALL = {"layers": 1, "width": 32, "vocabulary": 300, "batch_size": 16, "steps":
 
 
 def recipe(**values):
-    return RetrieverRecipe(**RetrieverSettings(**SMALL | values).model_dump())
+    return RetrieverSettings(**SMALL | values)
 
 
 def found(retriever, query, top=1):
@@ -40,6 +40,9 @@ def test_a_model_finds_live_items_and_takes_newer_sids_of_its_own_tokenizer(expo
     train_retriever(export(without=["red-drill"]), model, recipe())
     assert found(Retriever(model), "Blue  CHAIR") == ["blue-chair"]
     assert len(found(Retriever(model), "red drill", 99)) == 15
+
+    with pytest.raises(InputError, match="takes a list of queries"):
+        Retriever(model).search("chair")
 
     newer = export("newer", without=["blue-chair"], unavailable=["red-chair"])
     everything = found(Retriever(model, newer), "blue chair", 99)

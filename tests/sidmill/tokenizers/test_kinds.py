@@ -8,16 +8,15 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from conf.semantic_ids import TokenizerSettings
 from sidmill.encoder import Encoder, EncoderSpec
 from sidmill.errors import InputError
 from sidmill.hub import pin
+from sidmill.kinds.tokenizer import TokenizerSettings
 from sidmill.tokenizers import Tokenizer, hierarchical, projection, rq_kmeans
 from sidmill.tokenizers.descent import joint_batch
 from sidmill.tokenizers.examples import Examples
 from sidmill.tokenizers.network import Joint, LossWeights, ResidualQuantizer, RqVae, info_nce
 from sidmill.tokenizers.reassign import reassign
-from sidmill.tokenizers.recipe import TokenizerRecipe
 from sidmill.tokenizers.train import fit_tokenizer
 from sidmill.vectors import to_lists
 from tests.support import ENCODER
@@ -29,7 +28,7 @@ WEIGHTS = LossWeights(commitment=0.25, retrieval=0.125, cluster=0.5, temperature
 
 def recipe(**values):
     small = {"levels": 3, "codewords": 8, "dimensions": 8, "steps": 60, "batch_size": 64}
-    return TokenizerRecipe(**TokenizerSettings(**small | values).model_dump())
+    return TokenizerSettings(**small | values)
 
 
 def examples(products=40, width=16, queries=True):

@@ -1,4 +1,4 @@
-"""Whether an edited listing is still the product that got its SID. Codes and cluster ids have no say."""
+"""Whether an edited facts is still the product that got its SID. Codes and cluster ids have no say."""
 
 import difflib
 import re
@@ -14,19 +14,19 @@ TYPO_SIMILARITY = 0.8
 _DISCOUNT = re.compile(r"\d+ ?%")
 
 
-class Listing(NamedTuple):
+class ProductFacts(NamedTuple):
     title: str
     brand: str | None = None
     gtin: str | None = None
     mpn: str | None = None
 
 
-def is_same_product(before: Listing, after: Listing, min_title_overlap: float) -> bool:
+def is_same_product(before: ProductFacts, after: ProductFacts, min_title_overlap: float) -> bool:
     """A key that appears or goes away decides nothing, and nor does a new size or colour."""
-    gtins = [gtin_key(listing.gtin, shop="") for listing in (before, after)]
+    gtins = [gtin_key(facts.gtin, shop="") for facts in (before, after)]
     if all(gtins) and gtins[0] != gtins[1]:
         return False
-    old, new = (read_title(_DISCOUNT.sub(" ", listing.title)) for listing in (before, after))
+    old, new = (read_title(_DISCOUNT.sub(" ", facts.title)) for facts in (before, after))
     dropped, added = _unmatched_terms(old, new), _unmatched_terms(new, old)
     overlap = 1.0 if old.letters == new.letters else max(_share_matched(old, dropped), _share_matched(new, added))
     if all(gtins):
