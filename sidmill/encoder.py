@@ -15,14 +15,14 @@ from sidmill.errors import InputError
 from sidmill.hub import folder_hash, quiet_hugging_face, unusable
 from sidmill.precision import fast_encoding_precision, use_int8
 
-# Families that need prefixes, by their model cards, but do not declare them in their files: (query, item).
+# The model cards of these families ask for (query, item) prefixes that their files do not declare.
 _UNDECLARED_PREFIXES = {
     r"(^|[/-])e5-(small|base|large)(?!.*instruct)": ("query: ", "passage: "),
     r"bge-(small|base|large)-en": ("Represent this sentence for searching relevant passages: ", ""),
     r"bge-(small|base|large)-zh": ("为这个句子生成表示以用于检索相关文章：", ""),
 }
 
-# A few outlying activations can spoil int8 for a model, so each must first keep these texts' vectors.
+# A few outlying activations can spoil int8 for a model, so int8 is used only if it preserves these texts' vectors.
 _INT8_PROBES = (
     "Cordless drill driver 18V, 2 x 5.0Ah batteries and charger | DCD796P2",
     "Women's wool coat, navy, size M",
@@ -36,7 +36,7 @@ MIN_INT8_COSINE = 0.995
 
 @dataclass(frozen=True, kw_only=True)
 class EncoderSpec:
-    """All that decides an item's vector. A tokenizer stores the one that it was trained on."""
+    """Everything that decides an item's vector. A tokenizer stores the spec that it was trained on."""
 
     model: str
     revision: str
@@ -44,26 +44,26 @@ class EncoderSpec:
     columns: tuple[str, ...]
     max_tokens: int
     item_prefix: str | None = None
-    """None for the model's own."""
+    """The text that is put before each item, or None for the model's own prefix."""
     query_prefix: str | None = None
     folder: str | None = None
-    """Where the weights are, if they were trained with a tokenizer and are kept in its folder."""
+    """The folder of the weights, if they were trained with a tokenizer and are kept in its folder."""
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any], beside: Path) -> Self:
-        """From the manifest of the folder `beside`."""
+        """Read a spec that is stored in the manifest of the folder `beside`."""
         folder = stored["folder"] and str(beside.resolve() / stored["folder"])
         return cls(**{**stored, "columns": tuple(stored["columns"]), "folder": folder})
 
     @property
     def id(self) -> str:
-        """Vectors are stored under this and a hash of their text."""
+        """The key under which vectors are stored, together with a hash of their text."""
         recipe = json.dumps([self.revision, self.max_tokens, self.item_prefix])
         return f"{self.model}@{hashlib.sha256(recipe.encode()).hexdigest()[:8]}"
 
 
 class Encoder:
-    """Loads safetensors alone, and never runs a repository's code."""
+    """A text encoder that loads only safetensors weights, and never runs a repository's code."""
 
     def __init__(self, spec: EncoderSpec, precision: str = "auto") -> None:
         quiet_hugging_face()
@@ -104,14 +104,14 @@ class Encoder:
         self.precision = self._int8_if_faithful() if precision == "int8" else precision
 
     def encode_items(self, texts: Sequence[str], batch_size: int = 64) -> np.ndarray:
-        """Unit vectors in float32, `[texts, dimensions]`."""
+        """Return unit vectors in float32, `[texts, dimensions]`."""
         return self._encode(texts, self._item_prefix, "document", batch_size)
 
     def encode_queries(self, texts: Sequence[str], batch_size: int = 64) -> np.ndarray:
         return self._encode(texts, self._query_prefix, "query", batch_size)
 
     def item_features(self, texts: Sequence[str]) -> dict[str, Any]:
-        """The input of `network`, for training it."""
+        """Return the input that `network` takes for these items, for use in training it."""
         return dict(self.network.preprocess(list(texts), prompt=self._item_prefix, task="document"))
 
     def query_features(self, texts: Sequence[str]) -> dict[str, Any]:
@@ -146,7 +146,10 @@ class Encoder:
         return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
 
     def _lengths(self, texts: Sequence[str], prefix: str, task: str) -> list[int]:
-        """Batches by characters are a fifth padding. On a CPU, that costs more than tokenizing twice."""
+        """Return the lengths by which texts are batched: in tokens on a CPU, and otherwise in characters.
+
+        Batches that are sorted by characters are a fifth padding. On a CPU, that costs more than tokenizing twice.
+        """
         if self.network.device.type == "cpu":
             features = self.network.preprocess(list(texts), prompt=prefix, task=task)
             if "attention_mask" in features:

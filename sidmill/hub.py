@@ -8,7 +8,7 @@ from sidmill.errors import InputError
 
 
 def pin(model: str, revision: str | None = None, setting: str = "embed.model") -> tuple[str, str]:
-    """The model's name or absolute path, and its exact revision. One already downloaded needs no network."""
+    """Return the model's name or absolute path, and its exact revision. A downloaded model needs no network."""
     if Path(model).is_dir():
         return str(Path(model).resolve()), folder_hash(Path(model))
     quiet_hugging_face()
@@ -34,7 +34,10 @@ def folder_hash(folder: Path) -> str:
 
 
 def quiet_hugging_face() -> None:
-    """Its libraries read these when they are imported."""
+    """Turn off Hugging Face's telemetry, weight conversion and chatter.
+
+    Call this before importing its libraries, which read these variables when they are imported.
+    """
     os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
     os.environ["DISABLE_SAFETENSORS_CONVERSION"] = "1"
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")

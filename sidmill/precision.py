@@ -8,7 +8,10 @@ if TYPE_CHECKING:
 
 
 def fast_precision() -> str:
-    """bfloat16 where the GPU, or else the CPU, has instructions for it. Emulated, it is slower than float32."""
+    """Return "bfloat16" if the GPU, or else the CPU, has instructions for it, and otherwise "float32".
+
+    Emulated bfloat16 is slower than float32.
+    """
     import torch
 
     is_fast = (
@@ -18,7 +21,7 @@ def fast_precision() -> str:
 
 
 def fast_encoding_precision() -> str:
-    """As `fast_precision`, and int8 on a CPU that has instructions for that alone."""
+    """Return "int8" on a CPU with instructions for int8 but not for bfloat16, and otherwise `fast_precision()`."""
     import torch
 
     precision, has_int8 = fast_precision(), not torch.cuda.is_available() and torch.cpu._is_vnni_supported()

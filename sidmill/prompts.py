@@ -20,7 +20,10 @@ def require_words(query: str) -> None:
 
 
 def split_of(query: str, test_share: float, validation_share: float) -> str:
-    """The same for all spellings of a query, whatever other queries there are, and whatever its punctuation."""
+    """Return the query's split: "train", "validation" or "test".
+
+    The split does not depend on the query's case, spacing or punctuation, or on which other queries there are.
+    """
     words = re.findall(r"\w+", normalise_query(query))
     position = zlib.crc32(" ".join(words).encode()) / 2**32
     return "test" if position < test_share else "validation" if position < test_share + validation_share else "train"
@@ -39,12 +42,12 @@ def key_prompt(query: str, max_chars: int) -> str:
 
 
 def title_query(title: str, rng: random.Random) -> str:
-    """What a shopper might type: some of the title's words, in order, with the early ones more likely."""
+    """Make up a query from some of the title's words, in order. The early words are more likely to be kept."""
     words = title.split() if " " in title else re.findall(".{1,2}", title)
     keep, fade = rng.uniform(0.6, 1), rng.uniform(0.8, 1)
     return " ".join([word for at, word in enumerate(words) if rng.random() < keep * fade**at] or words[:1])
 
 
 def as_plain_text(text: str, max_chars: int) -> str:
-    """One line, in which nothing reads as a SID token or a control token such as `<|endoftext|>`."""
+    """Return the text as one line, in which nothing reads as a SID token or a control token like `<|endoftext|>`."""
     return _TOKEN_START.sub("< ", " ".join(text.split()))[:max_chars].rstrip()

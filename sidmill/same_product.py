@@ -1,4 +1,4 @@
-"""Whether an edited facts is still the product that got its SID. Codes and cluster ids have no say."""
+"""Decides whether an edited item is still the product that got its SID. Codes and cluster ids play no part."""
 
 import difflib
 import re
@@ -8,7 +8,8 @@ from sidmill.matching.keys import gtin_key
 from sidmill.matching.titles import Kind, Title, kind_of, letters_of, read_title
 from sidmill.matching.units import MARK
 
-# With its barcode unchanged, a title may be rewritten, though not beyond recognition: sellers reuse listings.
+# With its barcode unchanged, a title may be rewritten, though not beyond recognition, since sellers reuse a product
+# page for another product.
 OVERLAP_WITH_SAME_GTIN = 0.25
 TYPO_SIMILARITY = 0.8
 _DISCOUNT = re.compile(r"\d+ ?%")
@@ -22,7 +23,10 @@ class ProductFacts(NamedTuple):
 
 
 def is_same_product(before: ProductFacts, after: ProductFacts, min_title_overlap: float) -> bool:
-    """A key that appears or goes away decides nothing, and nor does a new size or colour."""
+    """Return whether an item is the same product before and after an edit.
+
+    A key that appears or goes away decides nothing, and nor does a new size or colour.
+    """
     gtins = [gtin_key(facts.gtin, shop="") for facts in (before, after)]
     if all(gtins) and gtins[0] != gtins[1]:
         return False
@@ -39,7 +43,7 @@ def is_same_product(before: ProductFacts, after: ProductFacts, min_title_overlap
 
 
 def _unmatched_terms(title: Title, other: Title) -> list[str]:
-    """The terms that `other` lacks, also with other spacing or, for a word, with a typo."""
+    """Return the terms of `title` that `other` lacks, even with other spacing or, for a word, with a typo."""
     other_terms = other.terms.split()
 
     def is_matched(term: str) -> bool:
@@ -57,7 +61,10 @@ def _share_matched(title: Title, unmatched: list[str]) -> float:
 
 
 def _figure_kind(term: str) -> str | None:
-    """Terms of one kind stand in each other's place: 64 GB and 128 GB, or two model numbers."""
+    """Return a quantity's unit, "model" for any other figure, or None for a word.
+
+    Terms of one kind can replace each other, as 64 GB and 128 GB do, or two model numbers.
+    """
     kind = kind_of(term)
     return None if kind is Kind.WORD else term.partition(MARK)[2] if kind is Kind.QUANTITY else "model"
 

@@ -1,4 +1,4 @@
-"""How the integers of a SID are written as tokens."""
+"""Writes the integers of a SID as tokens."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,10 +11,10 @@ COLLISION_BASE = 100
 
 @dataclass(frozen=True, kw_only=True)
 class Spelling:
-    """One token for each level, `a` onwards, then the collision code in base 100.
+    """The spelling of a SID: one token for each level, from `a` onwards, and then the collision code in base 100.
 
-    Its last digit is a `z` token and any before that are `y` tokens, so 1234 is `<y-12><z-34>`. No bucket can
-    overflow the vocabulary, and since every SID ends at its only `z`, none is a prefix of another.
+    The collision code's last digit is a `z` token and any before that are `y` tokens, so 1234 is `<y-12><z-34>`. No
+    bucket can overflow the vocabulary, and since every SID ends at its only `z`, none is a prefix of another.
     """
 
     levels: int
@@ -22,7 +22,7 @@ class Spelling:
     template: str = "<{level}-{code}>"
 
     def token_positions(self, codes: np.ndarray, collision_codes: np.ndarray) -> np.ndarray:
-        """`[SIDs, longest]` positions in `vocabulary`, padded with -1."""
+        """Return each SID's tokens as positions in `vocabulary`, `[SIDs, longest]`, padded with -1."""
         leading = self.levels * self.codewords
         digits = np.ones(len(codes), np.int8)
         while (is_longer := collision_codes >= COLLISION_BASE ** int(digits.max(initial=1))).any():
@@ -39,11 +39,11 @@ class Spelling:
         return positions
 
     def positions_in(self, sid: str) -> list[int]:
-        """A spelled SID's tokens, as positions in `vocabulary`."""
+        """Return a spelled SID's tokens as positions in `vocabulary`."""
         return list(map(self._positions.__getitem__, sid[1:-1].split("><")))
 
     def token_list(self) -> bytes:
-        """The content of tokens.txt."""
+        """Return the content of tokens.txt."""
         return "".join(f"{token}\n" for token in self.vocabulary).encode()
 
     @cached_property

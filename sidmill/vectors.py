@@ -1,4 +1,4 @@
-"""Between Arrow lists of one length and matrices, without a copy where Arrow's memory is in one piece."""
+"""Converts between matrices and Arrow lists of one length, without a copy where Arrow's memory is in one piece."""
 
 import numpy as np
 import pyarrow as pa
@@ -6,7 +6,7 @@ import pyarrow.compute as pc
 
 
 def to_matrix(lists: pa.Array | pa.ChunkedArray, width: int = -1) -> np.ndarray:
-    """`width` is needed only if there may be no rows."""
+    """Return the lists as the rows of a matrix. `width` is needed only if there may be no rows."""
     return np.asarray(pc.list_flatten(lists)).reshape(len(lists), width)
 
 

@@ -32,7 +32,7 @@ class _Student(torch.nn.Module):
 def train_ad_labeler(
     data: str | Path, out: str | Path, settings: AdLabelerSettings, init_from: str | Path | None = None
 ) -> None:
-    """The folder `out` then serves as `labeler.model`."""
+    """Train a labeller on the export `data`, and save it to `out`, which can then serve as `labeler.model`."""
     export, out = Folder.open(data, AD_LABELER.data), Path(out)
     earlier = None if init_from is None else Folder.open(init_from, AD_LABELER.model)
     stream = RowStream(export.files("train"), ["prompt", "completion", "weight"], f"{settings.seed}")

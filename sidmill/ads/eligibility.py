@@ -1,4 +1,4 @@
-"""Which rows of the index a user may see, from bitmaps that are built once."""
+"""Finds the rows of the index that a user may see, from bitmaps that are built once."""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -13,7 +13,7 @@ from pyroaring import BitMap
 
 class Eligibility:
     def __init__(self, postings: pa.Table) -> None:
-        """From rows with `targeting`, `starts_at` and `ends_at`."""
+        """Build the bitmaps from rows with `targeting`, `starts_at` and `ends_at`."""
         self._times = postings.select(["starts_at", "ends_at"])
         self._targeted: dict[str, BitMap] = defaultdict(BitMap)
         self._allowed: dict[tuple[str, str], BitMap] = {}
@@ -37,11 +37,14 @@ class Eligibility:
 
     @property
     def attributes(self) -> set[str]:
-        """Those that any ad targets."""
+        """The names of the user attributes that any ad targets."""
         return set(self._targeted)
 
     def rows_for(self, user: Mapping[str, str], at: datetime) -> np.ndarray:
-        """In rising order. An attribute that is unknown matches no value."""
+        """Return the rows whose ads run at `at` and may be shown to this user, in rising order.
+
+        An attribute that the user lacks matches no targeted value.
+        """
         barred = (
             rows - self._allowed.get((name, user.get(name, "")), BitMap()) for name, rows in self._targeted.items()
         )

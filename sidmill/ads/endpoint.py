@@ -21,7 +21,10 @@ FAILURES_IN_A_ROW = 5
 
 @dataclass(frozen=True, kw_only=True)
 class Endpoint:
-    """The `labeler` settings document the fields. The key itself is read in the process that sends it."""
+    """The connection to a server, whose fields the `labeler` settings document.
+
+    The API key is not among them: it is read in the process that sends it.
+    """
 
     url: str
     key_variable: str
@@ -36,7 +39,7 @@ class _Reply(NamedTuple):
 
 
 class EndpointLabeler:
-    """`shortlists` gives each ad's choices, nearest first."""
+    """A labeller that asks a server. `shortlists` gives the intents that each ad may choose from, nearest first."""
 
     def __init__(
         self, spec: LabelerSpec, endpoint: Endpoint, shortlists: Callable[[Sequence[str]], list[list[str]]]

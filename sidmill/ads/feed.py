@@ -18,7 +18,7 @@ from sidmill.training.stream import Place, Row, RowStream
 
 KEYS_OF_EACH_LABEL = 2
 # Shown ads are all fairly relevant. Without some keys of other queries, [CLS] would never meet an irrelevant one.
-STRANGER_SHARE = 0.25
+RANDOM_NEGATIVE_SHARE = 0.25
 
 
 class _Example(NamedTuple):
@@ -54,7 +54,7 @@ class Feed:
         for step, logged, titled, pairs in zip(count(start), *sources):
             groups = logged + titled
             if self.network.weights.discrimination:
-                groups = [*groups, _strangers(groups, random.Random(f"{step} {self.place.rank}"))]
+                groups = [*groups, _random_negatives(groups, random.Random(f"{step} {self.place.rank}"))]
             batch = {"keyed": self._collate(groups)}
             yield batch | ({"pairs": self._collate(pairs)} if pairs and step >= self.first_dpo_step else {})
 
@@ -72,7 +72,7 @@ class Feed:
         ]
 
     def _titled(self, rows: list[Row], rng: random.Random) -> list[list[_Example]]:
-        """A shopper may also type the intent, alone or beside some words of the title."""
+        """Make an example of each ad from a made-up query: words of its title, its intent, or some of both."""
 
         def query(row: Row) -> str:
             words, intent = title_query(row["title"], rng), row["intent"]
@@ -103,7 +103,7 @@ class Feed:
         return answered(prompts, keys, [self.network.cls_id]) | flags
 
 
-def _strangers(groups: list[list[_Example]], rng: random.Random) -> list[_Example]:
-    """Some queries, each with a key of another query that is none of its own."""
-    drawn = ((rng.choice(groups), rng.choice(groups)[0].key) for _ in range(round(STRANGER_SHARE * len(groups))))
+def _random_negatives(groups: list[list[_Example]], rng: random.Random) -> list[_Example]:
+    """Return negative examples, each of which pairs a query with another query's key that is none of its own."""
+    drawn = ((rng.choice(groups), rng.choice(groups)[0].key) for _ in range(round(RANDOM_NEGATIVE_SHARE * len(groups))))
     return [_Example(own[0].prompt, key, False, False) for own, key in drawn if all(key != e.key for e in own)]

@@ -11,7 +11,7 @@ from sidmill.language.trie import PADDING, Trie, padded
 
 class KeyIndex:
     def __init__(self, postings: pa.Table, tokens: KeyTokens) -> None:
-        """From one row for each key and ad. Keys that the model cannot tell apart share a leaf."""
+        """Build the index from one row for each key and ad. Keys that the model cannot tell apart share a leaf."""
         sequences, leaves = np.unique(_token_matrix(postings, tokens), axis=0, return_inverse=True)
         ordering = postings.append_column("leaf", pa.array(leaves)).append_column("rank", postings["bid"].fill_null(0))
         self.postings = ordering.sort_by(
@@ -30,16 +30,19 @@ class KeyIndex:
         self._start, self._past = starts[first], starts[last + 1]
 
     def has_any(self, rows: np.ndarray, nodes: np.ndarray) -> np.ndarray:
-        """Whether each node has one of the sorted `rows` below it."""
+        """Return whether each node has one of the sorted `rows` below it."""
         return np.searchsorted(rows, self._start[nodes]) < np.searchsorted(rows, self._past[nodes])
 
     def among(self, rows: np.ndarray, node: int) -> np.ndarray:
-        """Those of the sorted `rows` below the node: for a leaf, by falling bid."""
+        """Return the sorted `rows` that lie below the node. A leaf's rows come by falling bid."""
         return rows[np.searchsorted(rows, self._start[node]) : np.searchsorted(rows, self._past[node])]
 
 
 def _token_matrix(postings: pa.Table, tokens: KeyTokens) -> np.ndarray:
-    """`[rows, length]`. Each distinct intent and abstract is tokenised once."""
+    """Return the padded tokens of each row's key, `[rows, length]`.
+
+    Each distinct intent and abstract is tokenised once.
+    """
     parts = []
     for column, encode in (("intent", tokens.intents), ("abstract", tokens.abstracts)):
         distinct = pc.unique(postings[column])

@@ -1,4 +1,4 @@
-"""What an intent and an abstract may be, and how the two are spelled as one key."""
+"""The rules for intents and abstracts, and the spelling of the two as one key."""
 
 import re
 import unicodedata
@@ -25,28 +25,28 @@ class Key(NamedTuple):
 
 
 def key_text(intent: str, abstract: str) -> str:
-    """A key as a completion."""
+    """Spell a key as the completion that a model writes."""
     return f" {_without_marks(intent)} | {_without_marks(abstract)}\n"
 
 
 def plain_intent(text: str) -> str:
-    """Its words in lower case, with single spaces."""
+    """Return the text's words in lower case, with single spaces between them."""
     return " ".join(regex.findall(r"[\p{L}\p{N}\p{M}]+(?:[-'./&][\p{L}\p{N}\p{M}]+)*", _folded(text)))
 
 
 def intent_stem(intent: str) -> str:
-    """Equal for spellings that differ in spaces, hyphens or an English plural."""
+    """Return a stem that is equal for spellings that differ in spaces, hyphens or an English plural."""
     words = regex.findall(r"[\p{L}\p{M}]+|\p{N}+(?:[./]\p{N}+)*", _folded(intent))
     return "".join(re.sub(r"(?<=..)ies$|(?<=...)(?:es|(?<!s)s|e|y)$", "", word) for word in words)
 
 
 def word_count(text: str) -> float:
-    """A character of a script without spaces is half a word."""
+    """Count the text's words. A character of a script without spaces is half a word."""
     return sum(0.5 if word[1] else 1 for word in _WORD.finditer(text))
 
 
 def title_spans(title: str, max_words: int) -> list[str]:
-    """Every run of up to `max_words` whole words, as the title has it. None crosses a bracket or a bar."""
+    """Return every run of up to `max_words` whole words, as the title has it. No run crosses a bracket or a bar."""
     words, spans = list(_WORD.finditer(title)), []
     for at, first in enumerate(words):
         size = 0.0
@@ -60,7 +60,7 @@ def title_spans(title: str, max_words: int) -> list[str]:
 
 
 class KeyTokens:
-    """`key_text` in one model's tokens. Each part is encoded alone, so that a trie and training agree."""
+    """Spells `key_text` in one model's tokens. Each part is encoded alone, so that a trie and training agree."""
 
     def __init__(self, tokenizer: Any) -> None:
         self._tokenizer = tokenizer

@@ -1,4 +1,4 @@
-"""What every labeller takes and gives."""
+"""The inputs, outputs and interface that all labellers share."""
 
 import hashlib
 import json
@@ -21,11 +21,11 @@ UNUSABLE = "endpoint_unusable"
 
 @dataclass(frozen=True, kw_only=True)
 class LabelerSpec:
-    """All that decides an ad's labels, besides the vocabulary. The `labeler` settings document the fields."""
+    """Everything that decides an ad's labels, besides the vocabulary. The `labeler` settings document the fields."""
 
     model: str
     revision: str | None
-    """None for a model behind an endpoint."""
+    """The model's exact revision, or None for a model behind an endpoint."""
     prompt: str
     choice_prompt: str | None
     max_ad_chars: int
@@ -35,7 +35,7 @@ class LabelerSpec:
 
     @property
     def id(self) -> str:
-        """A folder's place is left out, so that moving it relabels nothing."""
+        """The model's name and a hash of this spec. A folder's path is left out, so that moving it relabels nothing."""
         name = self.model if self.revision is None else Path(self.model).name
         recipe = json.dumps(asdict(self) | {"model": name}, sort_keys=True)
         return f"{name}@{hashlib.sha256(recipe.encode()).hexdigest()[:8]}"
@@ -47,31 +47,31 @@ class Ad(NamedTuple):
     landing_text: str | None = None
 
     def text(self, max_chars: int) -> str:
-        """One line for a prompt, in which nothing reads as a control token."""
+        """Return the ad as one line for a prompt, in which nothing reads as a control token."""
         return as_plain_text(" - ".join(filter(None, self)).replace("|", "/"), max_chars)
 
 
 class Labelled(NamedTuple):
-    """Keys, or the reason why there are none."""
+    """An ad's keys, or the reason why it has none."""
 
     intents: Sequence[tuple[str, float]] = ()
-    """With scores from 0 to 1, best first."""
+    """The ad's intents with their scores from 0 to 1, best first."""
     abstract: str = ""
     is_repaired: bool = False
-    """The reply broke the constraint, and the nearest valid key took its place."""
+    """Whether the reply broke the constraint, so that the nearest valid key took its place."""
     reason: str | None = None
 
 
-# From each spelling that leads to an intent, to that intent.
+# A vocabulary maps each spelling of an intent to that intent.
 Vocabulary = Mapping[str, str]
 
 
 class Labeler(Protocol):
     fault: str | None
-    """Why no more ads can be labelled. The calls that follow give that reason without asking the model."""
+    """The reason why no more ads can be labelled, if any. Once it is set, calls fail without asking the model."""
 
     def propose(self, ads: Sequence[Ad]) -> list[str | None]:
-        """An intent for each ad, written freely: empty if the model gave none, and None if it could not be asked."""
+        """Return a freely written intent for each ad: empty if the model gave none, None if it could not be asked."""
 
     def label(self, ads: Sequence[Ad]) -> list[Labelled]: ...
 
@@ -88,7 +88,7 @@ def read_prompt(path: str | Path, *slots: str) -> str:
 
 
 def filled(prompt: str, **slots: str) -> str:
-    """In one pass, so that an ad which holds `{choices}` stays text."""
+    """Fill the prompt's slots in one pass, so that `{choices}` in an ad's text stays text."""
     return re.sub(r"\{(\w+)\}", lambda slot: slots.get(slot[1], slot[0]), prompt)
 
 

@@ -20,13 +20,14 @@ from sidmill.precision import fast_precision
 INTENT_MARGIN = math.log(30)
 ABSTRACT_MARGIN = math.log(2)
 SPARE_BEAMS = 2
-# Below this, the likely first words led to no fitting intent, and a wide search tries the unlikely ones.
+# If an ad's best intent scores below this, the likely first words led to no fitting intent, and a wide search tries the
+# unlikely ones.
 DOUBTFUL_SCORE = math.log(0.005)
 WIDE_BEAMS = 12
 ABSTRACT_BEAMS = 2
 # Attention costs the square of a pass's tokens, though each ad sees only itself.
 ADS_PER_CPU_PASS = 6
-# Enough for two Chinese characters in a tokenizer that spells them in bytes.
+# This is enough for two Chinese characters in a tokenizer that spells them in bytes.
 MAX_TOKENS_PER_WORD = 6
 
 
@@ -93,7 +94,7 @@ class LocalLabeler:
         return Tips(np.concatenate([tips.slots for tips in read]), torch.cat([tips.hidden for tips in read]))
 
     def _choose_intents(self, tips: Tips) -> tuple[list[list[tuple[str, float]]], Tips]:
-        """Each ad's intents, and the tip after its best one."""
+        """Return each ad's scored intents, and the tree's tips after each ad's best intent."""
         separator, wanted = self._tokens.separator, self._spec.intents_per_ad
         start = Hypotheses.starting_at(np.full(len(tips.slots), ROOT), tips.slots)
         narrow = BeamSearch(self._trie, wanted + SPARE_BEAMS, separator, INTENT_MARGIN)

@@ -16,7 +16,7 @@ from sidmill.language.models import add_tokens, load_causal_model
 from sidmill.language.trie import PADDING
 from sidmill.training.loop import Batch
 
-# The paper's [CLS]. In angle brackets, no query can spell it.
+# This is the paper's [CLS] token. It is in angle brackets so that no query can spell it.
 CLS = "<cls>"
 HEAD_FILE = "relevance_head.safetensors"
 
@@ -54,7 +54,7 @@ class GdrNetwork(nn.Module):
         save_file(self.head.state_dict(), folder / HEAD_FILE)
 
     def freeze_reference(self) -> None:
-        """DPO's reference becomes the model as it is now."""
+        """Make a frozen copy of the current model the reference for DPO."""
         if self.reference is None:
             self.reference = copy.deepcopy(self.model).requires_grad_(False)
         self.reference.load_state_dict(self.model.state_dict())
@@ -63,7 +63,11 @@ class GdrNetwork(nn.Module):
         return self.head(cls_hidden)[:, 0].float()
 
     def forward(self, keyed: Batch, pairs: Batch | None = None) -> dict[str, torch.Tensor]:
-        """`keyed` rows end in [CLS], and have `labels` and a generation `mask`. `pairs` go chosen, rejected, ..."""
+        """Return the weighted generation, discrimination and DPO losses by name.
+
+        The rows of `keyed` end in [CLS], and have `labels` and a generation `mask`. The rows of `pairs` alternate
+        between a chosen key and its rejected one.
+        """
         weights, losses = self.weights, {}
         hidden = hidden_states(self.model, keyed["input_ids"])
         if weights.generation:

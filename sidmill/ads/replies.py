@@ -12,7 +12,10 @@ MAX_REPLY_CHARS = 2_000
 
 
 def proposed_intent(reply: str, max_words: int) -> str:
-    """From `intent | abstract`, after any words of introduction. Empty if there is none within the cap."""
+    """Return the intent of a reply `intent | abstract`, after any words of introduction.
+
+    The result is empty if the reply has no intent of at most `max_words` words.
+    """
     lines = reply[:MAX_REPLY_CHARS].strip().splitlines() or [""]
     line = next((line for line in lines if "|" in line), lines[0])
     intent = line.partition("|")[0].rpartition(":")[2]
@@ -20,7 +23,11 @@ def proposed_intent(reply: str, max_words: int) -> str:
 
 
 def checked_keys(reply: str, choices: Sequence[str], spans: Sequence[str], max_intents: int) -> Labelled:
-    """`choices` come nearest to the ad first. The first that the reply names, or else the first, mends a bad reply."""
+    """Read a reply as intents among `choices` and an abstract among `spans`, and repair it if it is invalid.
+
+    `choices` come nearest to the ad first. A reply with no valid intent gets the first choice that its text mentions,
+    or else the first choice.
+    """
     reply = reply[:MAX_REPLY_CHARS]
     named, abstract = _parsed(reply)
     by_stem = {intent_stem(choice): choice for choice in reversed(choices)}

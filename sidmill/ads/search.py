@@ -1,4 +1,4 @@
-"""Dynamic constrained beam search (DCBS): from a query and a user to the ads that they may see."""
+"""Dynamic constrained beam search (DCBS), which finds the ads for a query among those that the user may see."""
 
 import logging
 from collections.abc import Mapping, Sequence
@@ -32,7 +32,7 @@ class AdHit(NamedTuple):
     score: float
     """The log-likelihood of the key."""
     relevance: float | None
-    """From [CLS], between 0 and 1. None if the model was trained without that loss."""
+    """The relevance that [CLS] gives, from 0 to 1, or None if the model was trained with no discrimination loss."""
     intent: str
     abstract: str
     bid: float | None
@@ -45,7 +45,7 @@ class AdHit(NamedTuple):
 
 class AdRetriever:
     def __init__(self, model: str | Path, index: str | Path | None = None) -> None:
-        """Searches the hour that the model was trained with, or that of the newer export `index`."""
+        """Load the model with the hour of the index that it was trained with, or with the newer export `index`."""
         self.folder = Folder.open(model, GDR.model)
         source = self.folder if index is None else Folder.open(index, AD_INDEX, GDR.data)
         self.as_of = datetime.fromisoformat(source.manifest["as_of"])
@@ -65,7 +65,9 @@ class AdRetriever:
         min_relevance: float = 0,
         prunes: bool = True,
     ) -> list[AdHit]:
-        """By the key's score, then by bid. `at` is now by default, or the index's own time if that is later.
+        """Return the best `top` ads that the user may see, by their key's score and then by bid.
+
+        `at` is now by default, or the index's own time if that is later.
 
         With `prunes` off, the search ignores the user, and the ads are filtered afterwards.
         """
@@ -86,7 +88,7 @@ class AdRetriever:
         return list(hits.values())[:top]
 
     def _generate(self, query: str, eligible: np.ndarray | None, beams: int) -> tuple[Hypotheses, list[float | None]]:
-        """Intents that have an eligible ad, then those intents' eligible abstracts."""
+        """Decode intents that have an eligible ad, then their eligible abstracts. Return the keys and relevances."""
         network, tokens = self._network, self._network.tokens
         is_open = None if eligible is None else partial(self.index.has_any, eligible)
         until = partial(BeamSearch, self.index.trie, beams, is_open=is_open)

@@ -20,7 +20,10 @@ MIN_STEPS_FROM_SCRATCH = 300
 
 
 def train_gdr(data: str | Path, out: str | Path, settings: GdrSettings, init_from: str | Path | None = None) -> None:
-    """A model to go on from, `init_from`, is DPO's reference from the first step."""
+    """Train GDR on the export `data`, and save it to `out`.
+
+    Training goes on from the model `init_from`, if given, which is then DPO's reference from the first step.
+    """
     export, out = Folder.open(data, GDR.data), Path(out)
     earlier = None if init_from is None else Folder.open(init_from, GDR.model)
     if earlier and settings.base_model:
@@ -30,7 +33,7 @@ def train_gdr(data: str | Path, out: str | Path, settings: GdrSettings, init_fro
     pair_files = export.files("dpo", "train") if settings.dpo_weight else []
     pairs = RowStream(pair_files, ["prompt", "chosen", "rejected"], f"{settings.seed} p")
     steps_per_pass = max(
-        queries.rows / settings.batch_size, settings.title_queries and titles.rows / settings.title_queries
+        queries.rows / settings.batch_size, titles.rows / settings.title_queries if settings.title_queries else 0
     )
     if not steps_per_pass:
         raise InputError(

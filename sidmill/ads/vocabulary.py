@@ -23,9 +23,10 @@ def merge_intents(
     embed: Callable[[Sequence[str]], np.ndarray],
     min_similarity: float,
 ) -> list[Intent]:
-    """Each spelling joins the first leader that it resembles, so that no chain joins distant ones.
+    """Merge spellings into intents, each of which is named by its leading spelling.
 
-    The `known` spellings of the last vocabulary lead first, and never merge. Then the most common do.
+    Each spelling joins the first leader that it resembles, so that no chain joins distant spellings. The `known`
+    spellings of the last vocabulary lead first, and never merge with each other. The most common spellings lead next.
     """
     is_known = set(known)
     spellings = sorted({*support, *known}, key=lambda text: (text not in is_known, -support.get(text, 0), text))

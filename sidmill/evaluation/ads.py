@@ -31,7 +31,7 @@ class Request(NamedTuple):
 
 @dataclass(frozen=True)
 class HeldOutRequests:
-    """A request is a query with the targeted attributes of those who clicked on it.
+    """The held-out requests of an export. A request is a query with the targeted attributes of a user who clicked.
 
     Its relevant ads are the clicked ones that such a user may see at the index's time: no system may return others.
     """
@@ -74,7 +74,7 @@ class HeldOutRequests:
         return [[hit.ad_id for hit in hits] for hits in found]
 
     def rank_with_bm25(self) -> Rankings:
-        """Over the titles of the ads that the user may see."""
+        """Rank the ads that each request's user may see, by BM25 over their titles."""
         index, ids = Bm25(self.ads["title"].to_pylist()), np.asarray(self.ads["ad_id"])
         return [
             ids[index.best(request.query, DEPTH, self.eligibility.rows_for(request.user, self.at))].tolist()
@@ -89,7 +89,10 @@ class HeldOutRequests:
 
 
 def score_ads(ranked: Sequence[str], relevant: Set[str]) -> dict[str, float]:
-    """One request's share of HR@K, MAP and ACR. A relevant ad that was not returned adds nothing to its precision."""
+    """Return one request's HR@K, average precision and ACR.
+
+    A relevant ad that was not returned adds nothing to the precision.
+    """
     ranks = [rank for rank, ad in enumerate(ranked, 1) if ad in relevant]
     hit_ratios = {f"hr@{k}": sum(rank <= k for rank in ranks) / len(relevant) for k in (10, 50, DEPTH)}
     precision = sum(found / rank for found, rank in enumerate(ranks, 1)) / len(relevant)

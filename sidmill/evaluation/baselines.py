@@ -20,7 +20,7 @@ class Bm25:
         self._index.index([_terms(text) for text in texts], show_progress=False)
 
     def best(self, query: str, depth: int, among: np.ndarray | None = None) -> list[int]:
-        """A text that shares no term with the query is not returned."""
+        """Return the rows of the best `depth` texts, leaving out any that shares no term with the query."""
         if not (terms := _terms(query)):
             return []
         scores = self._index.get_scores(terms)
@@ -39,6 +39,6 @@ def dense(item_vectors: np.ndarray, query_vectors: np.ndarray, depth: int) -> li
 
 
 def _terms(text: str) -> list[str]:
-    """Runs of letters or of digits, and pairs of characters in scripts without spaces."""
+    """Split a text into runs of letters or of digits, and into pairs of characters in scripts without spaces."""
     plain = normalise_query(text)
     return _SPACED_RUN.findall(plain) + [pair for run in _UNSPACED_RUN.findall(plain) for pair in character_pairs(run)]

@@ -21,7 +21,7 @@ from sidmill.training.folders import Folder
 from sidmill.training.splits import refuse_trained_queries
 from sidmill.vectors import to_matrix
 
-# The metrics of each query, in the order of the queries.
+# Scores hold the metrics of each query, in the order of the queries.
 Scores = list[dict[str, float]]
 
 
@@ -55,7 +55,10 @@ class HeldOut:
         return self._score([[hit.item_id for hit in hits] for hits in found])
 
     def score_baselines(self) -> dict[str, Scores]:
-        """Both see the text that the model learnt, and the dense one uses the tokenizer's encoder."""
+        """Score BM25 and dense retrieval.
+
+        Both see the text that the model learnt, and dense retrieval uses the tokenizer's encoder.
+        """
         items = self.export.read("items").filter(pc.field("available"))
         queries = list(self.relevant)
         encoder = Encoder(EncoderSpec.from_json(self.export.manifest["encoder"], self.export.path))
@@ -70,7 +73,7 @@ class HeldOut:
         }
 
     def summarise(self, scores: Scores) -> dict[str, Any]:
-        """Means over the queries, and under `segments` over each segment's."""
+        """Return each metric's mean over all queries, and under `segments` its mean over each segment's queries."""
         by_query = dict(zip(self.relevant, scores, strict=True))
         by_segment = {
             name: _means([by_query[query] for query in sorted(queries)]) for name, queries in self.segments.items()
@@ -82,7 +85,7 @@ class HeldOut:
 
 
 def evaluate(model: str | Path, data: str | Path, split: str = "test", beams: int = DEPTH) -> dict[str, dict[str, Any]]:
-    """The metrics of `model`, `bm25` and `dense`, on the same queries and items."""
+    """Return the metrics of `model`, `bm25` and `dense`, on the same queries and items."""
     held_out = HeldOut.read(data, split)
     systems = {"model": held_out.score_model(model, beams), **held_out.score_baselines()}
     return {name: held_out.summarise(scores) for name, scores in systems.items()}

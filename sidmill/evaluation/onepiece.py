@@ -23,7 +23,10 @@ MAX_ROWS = 100_000
 
 
 def evaluate_onepiece(path: str | Path, data: str | Path, split: str = "test") -> dict[str, dict[str, Any]]:
-    """The metrics of `model`, and of `popular`: the query's most clicked items, and then the whole log's."""
+    """Return the metrics of `model` and of the baseline `popular`.
+
+    The baseline gives the query's most clicked items, and then the whole log's.
+    """
     model = Model.load(path, data)
     last_day = Folder.open(path, ONEPIECE.model).manifest["last_train_day"]
     files = model.source.files(model.settings.mode, split)
@@ -35,7 +38,7 @@ def evaluate_onepiece(path: str | Path, data: str | Path, split: str = "test") -
 
 
 def auc(labels: np.ndarray, scores: np.ndarray, groups: np.ndarray) -> float | None:
-    """The mean AUC of the groups that have both labels, weighted by their sizes. A tie counts as half."""
+    """Return the mean AUC of the groups that have both labels, weighted by their sizes. A tie counts as half."""
     table = pd.DataFrame({"label": labels, "group": groups, "score": scores})
     table["positive_rank"] = table.groupby("group")["score"].rank() * table["label"]
     sums = table.groupby("group").agg(
@@ -48,7 +51,7 @@ def auc(labels: np.ndarray, scores: np.ndarray, groups: np.ndarray) -> float | N
 
 
 def _score_retrieval(model: Model, rows: Sequence[Row]) -> dict[str, dict[str, Any]]:
-    """By exact search. An item that is not available counts for no system."""
+    """Score recall by exact search. An item that is not available counts for no system."""
     ids = np.asarray(model.items.table["item_id"])[model.items.available - 1]
     available = set(ids)
     rows = [row for row in rows if available.intersection(row["clicked_ids"])]
@@ -74,7 +77,10 @@ def _score_retrieval(model: Model, rows: Sequence[Row]) -> dict[str, dict[str, A
 
 
 def _score_ranking(model: Model, rows: Sequence[Row]) -> dict[str, dict[str, Any]]:
-    """Over the items that were shown, if the log has impressions. GAUC is by user, or by request for a visitor."""
+    """Score AUC and GAUC over the items that were shown, or over all items if the log has no impressions.
+
+    GAUC groups the items by user, or by request for an anonymous visitor.
+    """
 
     def flat(name: str) -> np.ndarray:
         return np.array([value for row in rows for value in row[name]])

@@ -15,9 +15,9 @@ class Hypotheses(NamedTuple):
     """The request that each hypothesis belongs to."""
     nodes: np.ndarray
     scores: np.ndarray
-    """The log-likelihoods."""
+    """The log-likelihood of each hypothesis."""
     slots: np.ndarray
-    """Where the decoder keeps each one. A finished hypothesis has the slot of the token before its last."""
+    """The decoder's slot for each hypothesis. A finished hypothesis has the slot of the token before its last."""
 
     @classmethod
     def starting_at(cls, nodes: np.ndarray, slots: np.ndarray) -> "Hypotheses":
@@ -35,7 +35,7 @@ class Decoder(Protocol):
     """A causal model that has read the tokens of every live hypothesis."""
 
     def log_probs(self) -> torch.Tensor:
-        """Return `[live hypotheses, tokens of the trie]`, for the next token."""
+        """Return the log-probabilities of the next token, `[live hypotheses, tokens of the trie]`."""
 
     def feed(self, slots: np.ndarray, tokens: np.ndarray) -> np.ndarray:
         """Continue each slot with its token, and return the new slots, which become the live hypotheses."""
@@ -50,7 +50,7 @@ class BeamSearch:
     margin: float | None = None
     """A path that scores this much less than its request's best is dropped."""
     is_open: Callable[[np.ndarray], np.ndarray] | None = None
-    """Which of some nodes a path may enter."""
+    """A function that tells, for each of some nodes, whether a path may enter it."""
 
     def run(self, decoder: Decoder, start: Hypotheses) -> Hypotheses:
         """Return each request's best `beams` finished paths, by request and then best first."""

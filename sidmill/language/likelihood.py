@@ -1,4 +1,4 @@
-"""How likely a causal model finds each answer after its prompt."""
+"""Computes how likely a causal model finds each answer after its prompt."""
 
 from collections.abc import Sequence
 from itertools import chain
@@ -33,12 +33,15 @@ def answered(
 
 
 def hidden_states(model: Any, input_ids: torch.Tensor) -> torch.Tensor:
-    """Padding is on the right, where a causal model needs no mask to ignore it."""
+    """Return the last hidden states. Padding must be on the right, where a causal model needs no mask to ignore it."""
     return model.base_model(input_ids=input_ids, use_cache=False).last_hidden_state
 
 
 def log_probs(model: Any, hidden: torch.Tensor, among: torch.Tensor | None = None) -> torch.Tensor:
-    """Return `[..., tokens]` for hidden states `[..., width]`. The softmax is over the tokens `among`, or over all."""
+    """Return log-probabilities `[..., tokens]` for hidden states `[..., width]`.
+
+    The softmax is over the tokens `among`, or over all tokens if that is None.
+    """
     head = model.get_output_embeddings()
     if among is None:
         return head(hidden).float().log_softmax(-1)

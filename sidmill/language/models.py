@@ -17,7 +17,7 @@ TEXTS_FOR_VOCABULARY = 200_000
 
 
 def load_causal_model(name: str | Path, dtype: str = "float32", revision: str | None = None) -> tuple[Any, Any]:
-    """The model and its tokenizer. Loads safetensors alone, and never runs a repository's code."""
+    """Return the model and its tokenizer. Only safetensors weights are loaded, and a repository's code never runs."""
     try:
         tokenizer = transformers.AutoTokenizer.from_pretrained(name, revision=revision, trust_remote_code=False)
         model = transformers.AutoModelForCausalLM.from_pretrained(
@@ -38,10 +38,11 @@ def add_tokens(model: Any, tokenizer: Any, tokens: Sequence[str]) -> None:
 def small_causal_model(
     texts: Iterable[str], own_tokens: Sequence[str], *, layers: int, width: int, vocabulary: int
 ) -> tuple[Any, Any]:
-    """An untrained GPT-2, and a BPE learnt from `texts` that keeps each of `own_tokens` whole."""
+    """Return an untrained GPT-2, and a BPE learnt from `texts` that keeps each of `own_tokens` whole."""
     bpe = Tokenizer(models.BPE())
     bpe.normalizer = normalizers.Sequence([normalizers.NFKC(), normalizers.Lowercase()])
-    # Spaces and most punctuation go, and letters part from digits, so "KD-55X" and "kd 55x" read the same.
+    # Spaces and most punctuation are dropped, and letters are split from digits, so "KD-55X" and "kd 55x" read the
+    # same.
     words = pre_tokenizers.Split(Regex(r"[\p{L}\p{M}]+|\p{N}+|\+"), "removed", invert=True)
     bpe.pre_tokenizer = pre_tokenizers.Sequence(
         [words, pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)]
@@ -75,14 +76,14 @@ def small_causal_model(
 
 
 def prompt_ids(model: Any, tokenizer: Any, prompts: Sequence[str]) -> list[list[int]]:
-    """A prompt with more tokens than the model has room for loses its middle."""
+    """Tokenize the prompts. A prompt with more tokens than the model has room for loses its middle."""
     room = getattr(model.config, "max_position_embeddings", 1 << 20) - POSITIONS_FOR_ANSWER
     encoded = tokenizer(list(prompts), return_attention_mask=False)["input_ids"]
     return [ids if len(ids) <= room else ids[: room - 8] + ids[-8:] for ids in encoded]
 
 
 def optimizers(network: torch.nn.Module, learning_rate: float | None, *, is_small: bool) -> list[torch.optim.Optimizer]:
-    """Muon for the layers of a model from scratch, and AdamW for the rest and for any pretrained model."""
+    """Return Muon for the layers of a model from scratch, and AdamW for the rest and for any pretrained model."""
     rate = learning_rate or (6e-3 if is_small else 5e-5)
     embeddings = {module.weight for module in network.modules() if isinstance(module, torch.nn.Embedding)}
     is_matrix = {p: is_small and p.ndim == 2 and p not in embeddings for p in network.parameters() if p.requires_grad}

@@ -17,20 +17,20 @@ class Tips(NamedTuple):
 
     slots: np.ndarray
     hidden: torch.Tensor
-    """`[branches, width]`"""
+    """The hidden state of each branch's last token, `[branches, width]`."""
 
     def take(self, rows: np.ndarray) -> "Tips":
         return Tips(self.slots[rows], self.hidden[torch.from_numpy(rows).to(self.hidden.device)])
 
 
 class TokenTree:
-    """All branches share one sequence and one KV cache. A mask lets each token see its ancestors alone."""
+    """A tree of tokens whose branches share one sequence and one KV cache. A mask shows a token only its ancestors."""
 
     def __init__(self, model: Any, prefix: Sequence[int] = ()) -> None:
         self._model = model
         self._cache: Any = None
         self._prefix_length = 0
-        # Among the tokens after the prefix, which every token sees.
+        # This says which token sees which. It leaves out the prefix, which every token sees.
         self._sees = np.zeros((0, 0), bool)
         if prefix:
             self.grow([NO_PARENT], [prefix])
@@ -68,7 +68,7 @@ class TokenTree:
 
     @torch.inference_mode()
     def log_probs(self, tips: Tips) -> torch.Tensor:
-        """`[branches, vocabulary]`, of the next token."""
+        """Return the log-probabilities of each tip's next token, `[branches, vocabulary]`."""
         return log_probs(self._model, tips.hidden)
 
 
@@ -87,7 +87,7 @@ class TreeDecoder:
 
 
 def use_tree_attention(model: Any) -> None:
-    """On a CPU, give a model that serves a `TokenTree` alone the attention that suits one."""
+    """On a CPU, switch the model to attention that suits a `TokenTree`. The model must then serve only such trees."""
     if model.device.type == "cpu" and model.config._attn_implementation == "sdpa":
         AttentionInterface.register("sidmill_tree", _tree_attention)
         model.set_attn_implementation("sidmill_tree")
@@ -102,7 +102,7 @@ def _tree_attention(
     scaling: float | None = None,
     **_: Any,
 ) -> tuple[torch.Tensor, None]:
-    """Skips the slots that no new token sees, and does not copy keys and values for the heads that share them."""
+    """Attend without the slots that no new token sees, and without copying the keys and values that heads share."""
     _batch, heads, length, width = query.shape
     (query,), (key,), (value,), ((mask,),) = query, key, value, mask
     is_seen = (mask == 0).any(0)

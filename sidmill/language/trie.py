@@ -13,16 +13,19 @@ ROOT = 0
 
 @dataclass(frozen=True)
 class Trie:
-    """Nodes are numbered level by level, so the children of node n are `first_child[n]` up to `first_child[n + 1]`."""
+    """A trie whose nodes are numbered level by level.
+
+    The children of node n are therefore `first_child[n]` up to, but not including, `first_child[n + 1]`.
+    """
 
     token: np.ndarray
     first_child: np.ndarray
     sequence: np.ndarray
-    """For a leaf, the row that ends there. Otherwise -1."""
+    """The row that ends at each node, or -1 for a node that is not a leaf."""
 
     @classmethod
     def build(cls, sequences: np.ndarray) -> Self:
-        """From `[rows, length]`, padded with -1. No row may repeat another or be a prefix of it."""
+        """Build a trie from `[rows, length]` tokens, padded with -1. No row may repeat another or be a prefix of it."""
         rows = np.lexsort(sequences.T[::-1]).astype(np.int32)
         parents = np.zeros(len(rows), np.int32)
         tokens, child_counts, ends = [np.full(1, PADDING, sequences.dtype)], [], [np.full(1, -1, np.int32)]
@@ -44,7 +47,10 @@ class Trie:
         return cls(np.concatenate(tokens), np.cumsum(counts, out=counts), np.concatenate(ends))
 
     def spans(self) -> tuple[np.ndarray, np.ndarray]:
-        """For each node, the rows of its first leaf and of its last. If the rows were sorted, all between are its."""
+        """Return the rows of each node's first leaf and of its last.
+
+        If the rows were sorted, all rows between the two lie below that node too.
+        """
         has_children = np.diff(self.first_child) > 0
         lowest, highest = self.sequence.copy(), self.sequence.copy()
         levels = [0, 1]
@@ -58,7 +64,7 @@ class Trie:
         return lowest, highest
 
     def children(self, nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Every child of these nodes: its parent's position in `nodes`, and its own number."""
+        """Return, for every child of these nodes, its parent's position in `nodes` and its own number."""
         first = self.first_child[nodes]
         counts = self.first_child[nodes + 1] - first
         parent = np.repeat(np.arange(len(nodes)), counts)

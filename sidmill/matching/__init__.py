@@ -1,1 +1,1 @@
-"""Decide which offers are the same product. Plain NumPy and Arrow, with no Spark."""
+"""Decide which offers are the same product. This package uses plain NumPy and Arrow, and no Spark."""

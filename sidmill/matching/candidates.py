@@ -19,7 +19,7 @@ _MAX_BLOCK = 20_000
 
 
 def block_keys(listings: pa.Table, counts: TermCounts, *, is_increment: bool) -> tuple[Array, Array]:
-    """(row, key) for each block that a listing joins: its rarest terms, rarest first."""
+    """Return (row, key) for each block that a listing joins. A listing joins by its rarest terms, rarest first."""
     pieces = Terms(listings["terms"]).pieces
     rows = np.repeat(np.arange(len(listings)), np.diff(pieces.indptr))
     count = counts.count(pieces.indices).astype(np.int64)
@@ -40,7 +40,7 @@ def block_keys(listings: pa.Table, counts: TermCounts, *, is_increment: bool) ->
 def nearest_in_blocks(
     listings: pa.Table, rows: Array, keys: Array, counts: TermCounts, limit: int
 ) -> tuple[Array, Array, Array]:
-    """(row, neighbour's row, cosine in steps) for each listing's `limit` nearest in the given blocks.
+    """Return (row, neighbour's row, cosine in steps) for each listing's `limit` nearest in the given blocks.
 
     A block is sorted by title, and a listing meets the `WINDOW` listings on either side. Pairs in
     which neither listing `is_new` are left out. Ties go to the lower `listing_id`.
@@ -66,9 +66,10 @@ def nearest_in_blocks(
 
 
 def nearest_of_each(a: Array, b: Array, steps: Array, size: int, limit: int) -> tuple[Array, Array, Array, Array]:
-    """The distinct rows with the `limit` most cosine `steps` for each `a`, and their ranks from 0. `b` < `size`.
+    """Keep the `limit` distinct pairs with the most cosine `steps` for each `a`, and return (a, b, steps, rank).
 
-    Ties go to the lower `b`. A row is packed into one number, which sorts several times as fast as an index to it.
+    Ranks start at 0, and ties go to the lower `b`. Every `b` must be less than `size`. Each pair is packed into one
+    number, because sorting numbers is several times as fast as sorting an index to them.
     """
     keys = (a.astype(np.int64) * (COSINE_STEPS + 1) + (COSINE_STEPS - steps)) * size + b
     keys.sort()

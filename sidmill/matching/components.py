@@ -8,7 +8,7 @@ from sidmill.matching.arrays import Array
 
 
 def lowest_connected(a: Array, b: Array) -> tuple[Array, Array]:
-    """The nodes of the edges `(a[i], b[i])`, and the lowest node that each is connected to."""
+    """Return the nodes of the edges `(a[i], b[i])`, and the lowest node that each is connected to."""
     nodes, ends = np.unique(np.r_[a, b], return_inverse=True)
     graph = sparse.coo_array((np.ones(len(a), dtype=bool), tuple(ends.reshape(2, -1))), shape=(len(nodes),) * 2)
     _, component = connected_components(graph, directed=False)

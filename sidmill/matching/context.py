@@ -1,4 +1,4 @@
-"""How a pair stands among the other candidates of its two listings."""
+"""Measure how a pair compares with the other candidates of its two listings."""
 
 import numpy as np
 import pyarrow as pa
@@ -14,7 +14,7 @@ _COLUMNS = ["listing_id", "other_id", "likeness", "same_seller", "seller", "othe
 
 
 def context_of(pairs: pa.Table, candidates: pa.Table, survey: Survey) -> dict[str, Array]:
-    """Symmetric measures for each of `pairs`, from all `candidates` of the listings at both of its ends.
+    """Return symmetric measures for each of `pairs`, from all `candidates` of the listings at both of its ends.
 
     Sellers are numbers, and 0 where unknown.
     """
@@ -75,7 +75,7 @@ def _numbered(left: pa.ChunkedArray, right: pa.ChunkedArray) -> tuple[Array, Arr
 
 
 def _best_but(groups: Array, members: Array, values: Array, group: Array, left_out: Array) -> Array:
-    """The highest value in each asked `group`, leaving one member out. `FLOOR` where there is none."""
+    """Return the highest value in each asked `group` without its member `left_out`, or `FLOOR` if there is none."""
     order = np.lexsort((-values, groups))
     rank = rank_in_group(groups[order])
     first, second = order[rank == 0], order[rank == 1]

@@ -1,4 +1,4 @@
-"""What two listings have in common and where they differ, as one row of numbers per pair."""
+"""Measure what two listings have in common and where they differ, as one row of numbers per pair."""
 
 import re
 
@@ -71,7 +71,7 @@ class Comparer:
         found["variants_agree"] = same_variant
         found["variants_differ"] = (self.has_variant[a] & self.has_variant[b]) * (1 - same_variant)
         found["near_copy"] = np.maximum(found["word_cosine"] - 0.7, 0) / 0.3
-        # Two sellers word a product differently throughout. Its siblings differ in one place.
+        # Two sellers' titles for one product differ throughout, whereas sibling products' titles differ in one place.
         rest_agrees = np.minimum(ab["others_kept"], ba["others_kept"])
         found["word_swapped"] = rest_agrees * found["rarest_word_missing_min"]
         found["term_swapped"] = rest_agrees * found["rarest_term_missing_min"]
@@ -161,7 +161,7 @@ class Comparer:
         }
 
     def _in_place(self, a: Array, b: Array) -> Array:
-        """The share of the longer title's terms that stand at the same place in both, from the start or the end."""
+        """Return the share of the longer title's terms that have the same place in both, from the start or the end."""
         starts, lengths, ids = self.terms.starts, self.terms.lengths, self.terms.ids
         pair, place = spans(np.zeros(len(a), dtype=int), np.minimum(lengths[a], lengths[b]))
         forwards = ids[starts[a][pair] + place] == ids[starts[b][pair] + place]
@@ -177,7 +177,7 @@ class Comparer:
 
 
 def _stem(term: str) -> str:
-    """A model number up to its last digit, which often leaves out just a colour or a region."""
+    """Return a model number up to its last digit, which often leaves out just a colour or a region."""
     found = _STEM.match(term) if MARK not in term else None
     return found[0] if found and len(found[0]) >= 4 else ""
 

@@ -1,4 +1,4 @@
-"""The evidence on a pair of offers, in words."""
+"""Put the evidence on a pair of offers into words."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -9,7 +9,7 @@ from sidmill.matching.weights import BIAS, Measures
 
 _SMALLEST_SHOWN = 0.1
 _KEYS = {"gtin": "GTIN", "mpn": "brand and MPN", "group": "variant group", "given": "given cluster"}
-# What the measures that start with each prefix are about.
+# Each topic covers the measures whose names start with one of its prefixes.
 _TOPICS = {
     "model numbers in common": ("model_shared", "rare_model_shared"),
     "model numbers that only one has": ("model_missing", "short_model_missing", "model_suffix"),
@@ -35,7 +35,7 @@ _TOPICS = {
 
 
 def contributions(weights: Mapping[str, float], measures: Measures) -> Iterator[str]:
-    """What adds up to one pair's log-odds, the most favourable first."""
+    """Yield a line for each topic's part of one pair's log-odds, the most favourable first."""
     totals: dict[str, float] = defaultdict(float)
     for name, weight in weights.items():
         topic = next((topic for topic, prefixes in _TOPICS.items() if name.startswith(prefixes)), "title overlap")

@@ -1,4 +1,4 @@
-"""Hard keys: a barcode, a brand's part number, a seller's variant group. Each is None where it is unusable."""
+"""Normalise the hard keys: a barcode, a brand's part number, a seller's variant group. An unusable key is None."""
 
 import re
 
@@ -9,7 +9,10 @@ _IN_STORE_PREFIXES = ("02", "04", "2")
 
 
 def gtin_key(gtin: str | None, shop: str) -> str | None:
-    """Fourteen digits with a valid check digit. A code that shops assign for themselves also names its `shop`."""
+    """Return the GTIN as fourteen digits, or None if it is malformed, fails its check digit or is a filler.
+
+    A code that shops assign for themselves gets `@shop` at its end.
+    """
     digits = re.sub(r"[ -]", "", gtin or "")
     if not re.fullmatch(r"[0-9]{8,14}", digits):
         return None
@@ -21,7 +24,10 @@ def gtin_key(gtin: str | None, shop: str) -> str | None:
 
 
 def mpn_key(brand: str | None, mpn: str | None) -> str | None:
-    """Words such as "N/A" and "Does not apply" have no digit, and so are no part numbers."""
+    """Return `brand:number`, or None if either is unusable.
+
+    A part number needs a digit, which rules out words such as "N/A" and "Does not apply".
+    """
     maker, number = letters_of(brand), letters_of(mpn)
     is_usable = maker and len(number) >= 3 and re.search(r"\d", number) and not _is_filler(number)
     return f"{maker}:{number}" if is_usable else None

@@ -1,4 +1,4 @@
-"""What a set of labelled pairs implies: groups of offers that are the same, and any contradictions."""
+"""Work out what labelled pairs imply: groups of offers that are the same, and any contradictions."""
 
 from collections import defaultdict, deque
 from collections.abc import Iterable, Mapping
@@ -12,7 +12,7 @@ class Label(NamedTuple):
 
 
 class LabelGraph:
-    """Labels, together with the `given` cluster of each labelled offer that has one."""
+    """A graph of the labels, together with the `given` cluster of each labelled offer that has one."""
 
     def __init__(self, labels: Iterable[Label], given: Mapping[str, str]) -> None:
         self._labels, self._given = sorted(labels), given
@@ -23,13 +23,13 @@ class LabelGraph:
             self._same[a].append(b)
             self._same[b].append(a)
         self.groups: dict[str, str] = {}
-        """For each labelled offer, the lowest id among those that are the same."""
+        """The group of each labelled offer, named by the lowest id among the offers that are the same as it."""
         for item in sorted({item for label in self._labels for item in label[:2]}):
             if item not in self.groups:
                 self.groups.update(dict.fromkeys(self._reached_from(item), item))
 
     def apart_from(self) -> dict[str, list[str]]:
-        """For each offer that is labelled different from others, their groups."""
+        """Map each offer that is labelled different from other offers to the groups of those offers."""
         apart = defaultdict(set)
         for a, b, same in self._labels:
             if not same:
@@ -48,7 +48,7 @@ class LabelGraph:
                 yield f"{first} and {item} are in different given clusters, but {self._chain(first, item)}"
 
     def _reached_from(self, start: str) -> dict[str, str]:
-        """Each offer that is the same as `start`, with the one before it on a shortest chain."""
+        """Map each offer that is the same as `start` to the offer before it on a shortest chain from `start`."""
         before, queue = {start: start}, deque([start])
         while queue:
             item = queue.popleft()

@@ -16,14 +16,14 @@ EXPECTED_PAIRS = 6
 
 
 @dataclass(slots=True)
-class _Bond:
+class _Edge:
     """The scored pairs between two clusters. Scores are in thousandths, so that sums are exact in any order."""
 
     total: int
     pairs: int
     best: tuple[int, int, int]
 
-    def add(self, other: "_Bond") -> None:
+    def add(self, other: "_Edge") -> None:
         self.total += other.total
         self.pairs += other.pairs
         self.best = max(self.best, other.best)
@@ -37,7 +37,10 @@ def cluster_offers(
     threshold: float,
     one_offer_per_seller: bool,
 ) -> list[tuple[Offer, str, Link | None]]:
-    """(offer, the lowest item_id of its cluster, its first link). `scored` holds pairs of listing ids."""
+    """Return (offer, the lowest item_id of its cluster, its first link) for each offer.
+
+    `scored` holds two listing ids and a score for each pair.
+    """
     ordered = sorted(offers)
     partition = Partition(ordered, one_offer_per_seller)
     sure = SureLinks(partition, model.counts, model.survey.sellers_are_evidence)
@@ -69,40 +72,40 @@ def average_linkage(
 
     `sizes` counts the listings of each cluster, by its root.
     """
-    bonds: dict[int, dict[int, _Bond]] = {root: {} for root in sizes}
+    edges: dict[int, dict[int, _Edge]] = {root: {} for root in sizes}
 
-    def bind(a: int, b: int, bond: _Bond) -> None:
-        if b in bonds[a]:
-            bonds[a][b].add(bond)
+    def add_edge(a: int, b: int, edge: _Edge) -> None:
+        if b in edges[a]:
+            edges[a][b].add(edge)
         else:
-            bonds[a][b] = bonds[b][a] = bond
+            edges[a][b] = edges[b][a] = edge
 
     def entry(a: int, b: int) -> tuple[float, int, int]:
-        bond = bonds[a][b]
+        edge = edges[a][b]
         expected = min(sizes[a] * sizes[b], EXPECTED_PAIRS * min(sizes[a], sizes[b]))
-        mean = bond.total / 1000 / (bond.pairs + UNSCORED_WEIGHT * max(expected - bond.pairs, 0))
+        mean = edge.total / 1000 / (edge.pairs + UNSCORED_WEIGHT * max(expected - edge.pairs, 0))
         return -mean, min(a, b), max(a, b)
 
     for (a, b), score in pairs.items():
         if partition.root(a) != partition.root(b):
             thousandths = round(score * 1000)
-            bind(partition.root(a), partition.root(b), _Bond(thousandths, 1, (thousandths, a, b)))
+            add_edge(partition.root(a), partition.root(b), _Edge(thousandths, 1, (thousandths, a, b)))
 
-    queue = sorted(entry(a, b) for a in bonds for b in bonds[a] if a < b)
+    queue = sorted(entry(a, b) for a in edges for b in edges[a] if a < b)
     while queue and -queue[0][0] >= threshold:
         _, a, b = queued = heapq.heappop(queue)
-        if b not in bonds.get(a, ()):
+        if b not in edges.get(a, ()):
             continue
         if (current := entry(a, b)) != queued:
             heapq.heappush(queue, current)
             continue
-        best, *ends = bonds[a][b].best
+        best, *ends = edges[a][b].best
         if not partition.join(ends[0], ends[1], "score", best / 1000):
             continue
-        kept, gone = (a, b) if len(bonds[a]) >= len(bonds[b]) else (b, a)
+        kept, gone = (a, b) if len(edges[a]) >= len(edges[b]) else (b, a)
         sizes[kept] += sizes.pop(gone)
-        del bonds[kept][gone], bonds[gone][kept]
-        for other, bond in bonds.pop(gone).items():
-            del bonds[other][gone]
-            bind(kept, other, bond)
+        del edges[kept][gone], edges[gone][kept]
+        for other, edge in edges.pop(gone).items():
+            del edges[other][gone]
+            add_edge(kept, other, edge)
             heapq.heappush(queue, entry(kept, other))

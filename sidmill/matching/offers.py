@@ -13,7 +13,7 @@ OFFERS = pa.schema([*((name, pa.string()) for name in (*_TEXTS, "gtin", "mpn", "
 
 
 def read_offers(items: pa.RecordBatch | pa.Table) -> pa.RecordBatch:
-    """Rows of `OFFERS` from rows of `items`. Offers share a `title_key` if they differ only in size and colour."""
+    """Turn rows of `items` into rows of `OFFERS`. Offers share a `title_key` if they differ only in size and colour."""
     return pa.RecordBatch.from_pylist([_offer(item) for item in items.to_pylist()], OFFERS)
 
 

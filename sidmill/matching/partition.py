@@ -23,13 +23,13 @@ class Offer(NamedTuple):
     group: str | None = None
     given: str | None = None
     label_group: str | None = None
-    """Shared by the offers that labels call the same."""
+    """The id that all offers share if labels call them the same product."""
     apart_from: list[str] | None = None
-    """The label groups that labels call different."""
+    """The label groups that labels call different from this offer."""
 
 
 class Link(NamedTuple):
-    """What first put an offer together with another."""
+    """The join that first put an offer together with another."""
 
     reason: str
     item_id: str
@@ -38,18 +38,18 @@ class Link(NamedTuple):
 
 @dataclass(slots=True)
 class Traits:
-    """What the members of a cluster have said so far."""
+    """The facts about a cluster's offers that decide whether it may join another cluster."""
 
     given: str | None = None
     sellers: set[str] = field(default_factory=set)
     tags: set[str] = field(default_factory=set)
     shunned_tags: set[str] = field(default_factory=set)
     amounts: dict[str, set[str]] = field(default_factory=dict)
-    """By unit."""
+    """The capacities and pack sizes in the titles, by unit."""
     gtins: dict[str, set[str]] = field(default_factory=dict)
-    """By size and colour."""
+    """The offers' GTINs, by size and colour."""
     editions: dict[str, set[str]] = field(default_factory=dict)
-    """By the rest of the title."""
+    """The edition words in the titles, such as "pro", by the rest of the title."""
     titles: set[str] = field(default_factory=set)
     terms: set[str] = field(default_factory=set)
     name: set[str] | None = None
@@ -86,7 +86,10 @@ class Traits:
                 ours.setdefault(name, set()).update(values)
 
     def objection(self, other: "Traits", reason: str, one_offer_per_seller: bool) -> str | None:
-        """Why the two may not be joined for `reason`. The surer the reason, the fewer rules apply."""
+        """Return why the two clusters may not be joined for `reason`, or None if they may.
+
+        The surer the reason, the fewer rules apply.
+        """
         if self.given and other.given and self.given != other.given:
             return "they are in different given clusters"
         if self.tags & other.shunned_tags or other.tags & self.shunned_tags:
@@ -142,7 +145,7 @@ class Partition:
         return offer
 
     def join(self, a: int, b: int, reason: str, score: float | None = None) -> bool:
-        """Whether the two offers are in one cluster afterwards."""
+        """Join the two offers' clusters unless a rule forbids it, and return whether they are now in one cluster."""
         larger, smaller = sorted((self.root(a), self.root(b)), key=self._sizes.__getitem__, reverse=True)
         if larger == smaller:
             return True

@@ -1,4 +1,4 @@
-"""From candidate pairs to their likeness, and on to the chance that they are one product."""
+"""Compute the likeness of candidate pairs, and from that the chance that each pair is one product."""
 
 from dataclasses import dataclass, field
 
@@ -13,14 +13,14 @@ from sidmill.matching.survey import Survey
 from sidmill.matching.terms import TermCounts, presence, row_dots
 from sidmill.matching.weights import Measures, Weights, fit_logistic, log_odds
 
-# With fewer of either answer, labels are obeyed but teach nothing.
+# With fewer "same" or "different" labels than this, labels are obeyed but the weights are not refitted.
 MIN_LABELS_OF_EACH_KIND = 5
 _LABEL_STIFFNESS = 5.0
 
 
 @dataclass(frozen=True)
 class Model:
-    """All that a full run learns about a catalog. Increments reuse it."""
+    """Everything that a full run learns about a catalog. Increments reuse it."""
 
     counts: TermCounts
     weights: Weights
@@ -28,12 +28,12 @@ class Model:
 
 
 def with_likeness(pairs: pa.Table, listings: pa.Table, model: Model) -> pa.Table:
-    """`pairs` of `listing_id` and `other_id` with their likeness and sellers."""
+    """Add the likeness and the sellers to `pairs` of `listing_id` and `other_id`."""
     return _compare_once(pairs, listings, model)[0]
 
 
 def compared(pairs: pa.Table, listings: pa.Table, model: Model) -> tuple[pa.Table, Measures]:
-    """As `with_likeness`, and the evidence behind it."""
+    """Return `pairs` with their likeness and sellers, and the evidence behind each likeness."""
     found, once, back = _compare_once(pairs, listings, model)
     return found, {name: values[back] for name, values in once.items()}
 
@@ -48,12 +48,12 @@ def _compare_once(pairs: pa.Table, listings: pa.Table, model: Model) -> tuple[pa
 
     lists = listings["sellers"].combine_chunks()
     rows, sellers = lists.value_parent_indices().to_numpy(), lists.flatten().cast(pa.int64()).to_numpy()
-    stocked = presence(rows, np.unique(sellers, return_inverse=True)[1], len(listings))
+    sold_by = presence(rows, np.unique(sellers, return_inverse=True)[1], len(listings))
     first_seller = np.zeros(len(listings), dtype=np.int64)
     first_seller[rows[::-1]] = sellers[::-1]
     columns = {
         "likeness": _likeness(model.weights.evidence, once)[back],
-        "same_seller": row_dots(stocked, a, stocked, b) > 0,
+        "same_seller": row_dots(sold_by, a, sold_by, b) > 0,
         "seller": first_seller[a],
         "other_seller": first_seller[b],
     }
@@ -61,13 +61,13 @@ def _compare_once(pairs: pa.Table, listings: pa.Table, model: Model) -> tuple[pa
 
 
 def scores(pairs: pa.Table, candidates: pa.Table, model: Model) -> Array:
-    """The chance that each of the `compared` pairs is one product."""
+    """Return the chance that each pair is one product. The pairs must already have their likeness and sellers."""
     chance = sigmoid(log_odds(model.weights.context, context_of(pairs, candidates, model.survey)))
     return np.where(pairs["likeness"].to_numpy() > FLOOR, chance, 0).round(3)
 
 
 def learned(labelled: pa.Table, candidates: pa.Table, listings: pa.Table, model: Model) -> Weights:
-    """The model's weights, moved as far as the pairs that are `labelled` with `same` justify.
+    """Return the model's weights, moved as far as the `same` column of the `labelled` pairs justifies.
 
     `candidates` are those of the labelled listings, and `listings` hold both ends of every pair.
     """
@@ -96,5 +96,5 @@ def learned(labelled: pa.Table, candidates: pa.Table, listings: pa.Table, model:
 
 
 def _likeness(weights: dict[str, float], evidence: Measures) -> Array:
-    # Rounded, so that the last bits of a sum cannot differ with the batch that a pair falls in.
+    # The result is rounded, so that the last bits of a sum cannot differ with the batch that a pair falls in.
     return log_odds(weights, evidence).round(3)

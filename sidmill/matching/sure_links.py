@@ -10,12 +10,12 @@ from sidmill.matching.partition import Offer, Partition
 from sidmill.matching.terms import TermCounts, grams, hash_terms
 from sidmill.matching.titles import Kind, kind_of
 
-# Mean cosines between the titles that share a key.
+# A key is a placeholder if the mean cosine between its offers' titles is below one of these thresholds.
 _UNRELATED = 0.12
 _LOOSELY_RELATED = 0.5
 # A title whose rarest term weighs less names a kind of product, as "washing machine" does.
 _VAGUE_WEIGHT = 0.65
-# An offer that the first holders of its key all refuse is left to its score.
+# An offer is tried against this many clusters that hold its key. If all refuse it, it is left to its score.
 _MAX_TRIES = 20
 
 
@@ -70,7 +70,10 @@ class SureLinks(NamedTuple):
                 firsts.append(at)
 
     def _is_placeholder(self, members: list[int]) -> bool:
-        """Whether unrelated offers share the key. Two sellers' titles may just be in two languages."""
+        """Return whether the offers that share a key are unrelated, which makes the key a placeholder.
+
+        Two unlike titles from two sellers are not enough, since they may just be in two languages.
+        """
         by_title = {offer.terms: offer for offer in map(self.partition.offers.__getitem__, members)}
         size = len(by_title)
         sellers = {offer.seller or (offer.group and shop_of(offer.group)) for offer in by_title.values()}
@@ -84,14 +87,16 @@ class SureLinks(NamedTuple):
         return mean_cosine < (_LOOSELY_RELATED if is_one_sellers_habit and size > 2 else _UNRELATED)
 
     def _is_ambiguous(self, offers: list[Offer]) -> bool:
-        """Whether a title is vague, and is also seen on what must be different products."""
+        """Return whether the offers' title is vague, and is also seen on what must be different products."""
         if self.counts.weight(hash_terms(offers[0].terms.split())).max(initial=0) >= _VAGUE_WEIGHT:
             return False
-        stocked = [(offer.variant, offer.seller) for offer in offers if offer.seller and self.sellers_are_evidence]
+        variant_sellers = [
+            (offer.variant, offer.seller) for offer in offers if offer.seller and self.sellers_are_evidence
+        ]
         gtins = {(offer.variant, offer.gtin) for offer in offers if offer.gtin}
         groups = {(offer.variant, offer.seller, offer.group) for offer in offers if offer.group}
         return (
-            len(set(stocked)) < len(stocked)
+            len(set(variant_sellers)) < len(variant_sellers)
             or len({each[:-1] for each in gtins}) < len(gtins)
             or len({each[:-1] for each in groups}) < len(groups)
         )

@@ -29,7 +29,7 @@ def _hash(term: str) -> int:
 
 @dataclass(frozen=True)
 class TermCounts:
-    """How many listings hold each term, hashed into an array whose size has a fixed bound."""
+    """The number of listings that hold each term, hashed into an array whose size has a fixed bound."""
 
     counts: Array
     listings: int
@@ -42,7 +42,7 @@ class TermCounts:
         return np.maximum(self.counts[hashes % len(self.counts)], 1)
 
     def weight(self, hashes: Array) -> Array:
-        """Inverse document frequency, scaled so that a term seen once weighs 1."""
+        """Return each term's inverse document frequency, scaled so that a term seen once weighs 1."""
         total = self.listings + _PRIOR_LISTINGS
         return np.maximum(1 - np.log(self.count(hashes)) / np.log(total), 0.01)
 
@@ -81,12 +81,15 @@ class Terms:
 
     @cached_property
     def pieces(self) -> sparse.csr_array:
-        """`[titles, HASH_SPACE]`: which terms and parts of terms each title holds."""
+        """A `[titles, HASH_SPACE]` matrix that marks the terms and parts of terms that each title holds."""
         return self.emphasis.astype(bool)
 
     @cached_property
     def emphasis(self) -> sparse.csr_array:
-        """As `pieces`, where a word counts for less the later it comes: sellers end a title with sales talk."""
+        """A `[titles, HASH_SPACE]` matrix of weights for the terms and parts of terms that each title holds.
+
+        A word counts for less the later it comes, because sellers end a title with sales talk.
+        """
         counts = np.array([len(pieces) for _, pieces in self._readings], dtype=np.int64)
         hashes = np.array([piece for _, pieces in self._readings for piece in pieces], dtype=np.int64)
         term, at = spans((np.cumsum(counts) - counts)[self.ids], counts[self.ids])
@@ -106,12 +109,12 @@ class Terms:
 # Most of a shard's terms were in the shards before it.
 @lru_cache(maxsize=2**18)
 def _reading(term: str) -> tuple[int, tuple[int, ...]]:
-    """Its kind, and the hashes of its pieces."""
+    """Return a term's kind, and the hashes of its pieces."""
     return int(kind_of(term)), tuple(map(_hash, pieces_of(term) if term else []))
 
 
 def grams(texts: list[str]) -> sparse.csr_array:
-    """`[texts, HASH_SPACE]`: which runs of three characters each text holds."""
+    """Return a `[texts, HASH_SPACE]` matrix that marks the runs of three characters that each text holds."""
     lengths = np.array([len(text) for text in texts], dtype=np.int64)
     chars = np.frombuffer("".join(texts).encode("utf-32-le"), dtype="<u4").astype(np.uint64)
     rows, at = spans(np.cumsum(lengths) - lengths, np.maximum(lengths - _GRAM_CHARS + 1, 0))
@@ -128,7 +131,7 @@ def presence(rows: Array, hashes: Array, size: int) -> sparse.csr_array:
 
 
 def row_dots(a: sparse.csr_array, left: Array, b: sparse.csr_array, right: Array) -> Array:
-    """The dot product of `a[left[i]]` and `b[right[i]]` for each `i`."""
+    """Return the dot product of `a[left[i]]` and `b[right[i]]` for each `i`."""
     dots = np.zeros(len(left))
     for start in range(0, len(left), 50_000):
         chunk = slice(start, start + 50_000)
@@ -137,6 +140,6 @@ def row_dots(a: sparse.csr_array, left: Array, b: sparse.csr_array, right: Array
 
 
 def count_terms(listings: pa.Table, slots: int) -> Array:
-    """One share of `TermCounts.counts`. Shares of disjoint listings add up."""
+    """Return these listings' part of `TermCounts.counts`. The parts of disjoint sets of listings add up."""
     held = [Terms(listings["terms"]).pieces, grams(listings["letters"].to_pylist())]
     return np.bincount(np.concatenate([each.indices for each in held]) % slots, minlength=slots)

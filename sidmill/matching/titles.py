@@ -15,7 +15,8 @@ MAX_TITLE_CHARS = 400
 MAX_DESCRIPTION_CHARS = 300
 # A title names its product first, and praises it afterwards.
 HEAD_TERMS = 4
-# Common words, which their counts would call unimportant, that make another product of the same name.
+# These words name another edition, and so another product. They are common, so their counts would call them
+# unimportant.
 EDITIONS = frozenset(
     {"plus", "pro", "max", "ultra", "mini", "lite", "prime", "air", "se", "xl", "ti", "ii", "iii", "iv"}
     | {"deluxe", "premium", "upgrade", "extreme", "elite", "evo", "slim", "compact", "про", "плюс", "мини"}
@@ -43,9 +44,9 @@ class Title(NamedTuple):
     """A title without its sizes and colours, which are in `variant`."""
 
     terms: str
-    """Distinct terms in their order, separated by spaces."""
+    """The title's distinct terms in their order, separated by spaces."""
     letters: str
-    """Letters and digits alone, in which "KX-TG 9332" and "kxtg9332" look alike."""
+    """The title's letters and digits alone, in which "KX-TG 9332" and "kxtg9332" look alike."""
     variant: str
 
 
@@ -55,7 +56,7 @@ def read_title(title: str) -> Title:
 
 
 def letters_of(text: str | None) -> str:
-    """The letters and digits at the start of a description, a brand or a part number."""
+    """Return the letters and digits at the start of a description, a brand or a part number."""
     if not text:
         return ""
     plain = _TAG.sub(" ", text[: 4 * MAX_DESCRIPTION_CHARS])[:MAX_DESCRIPTION_CHARS]
@@ -63,7 +64,7 @@ def letters_of(text: str | None) -> str:
 
 
 def fold(text: str) -> str:
-    """Lower case, with no accents, HTML entities or full-width forms."""
+    """Return the text in lower case, with no accents, HTML entities or full-width forms."""
     text = html.unescape(text).translate(_SIGNS)
     if not text.isascii():
         text = unicodedata.normalize("NFC", _ACCENT.sub("", unicodedata.normalize("NFKD", text)))
@@ -80,7 +81,7 @@ def kind_of(term: str) -> Kind:
 
 
 def pieces_of(term: str) -> list[str]:
-    """The term and the parts that another seller might write alone: "kd75x" has kd, 75 and x."""
+    """Return the term and the parts that another seller might write alone: "kd75x" has kd, 75 and x."""
     kind = kind_of(term)
     if kind is Kind.QUANTITY:
         return [term, term.partition(MARK)[0]]
@@ -101,7 +102,7 @@ def _terms(text: str) -> dict[str, None]:
 
 
 def _split_compound(token: str) -> list[str]:
-    """Join the parts of a model number ("dcm-390"), and part other compounds ("tv/dvd")."""
+    """Join the parts of a model number ("dcm-390"), and split other compounds ("tv/dvd")."""
     if token.endswith("+"):
         return [*_split_compound(token[:-1]), "plus"]
     terms: list[str] = []

@@ -1,4 +1,4 @@
-"""Quantities in titles, spelled one way: "1TB", "1 TB" and "1000 GB" all become `1000=gb`."""
+"""Spell the quantities in titles one way: "1TB", "1 TB" and "1000 GB" all become `1000=gb`."""
 
 import re
 
@@ -51,7 +51,7 @@ _UNITS = {
     for spelling in spellings.split()
 }
 UNITS = tuple(_SPELLINGS)
-# How much of the product the buyer gets. Another amount is another product.
+# These units say how much of the product the buyer gets. Another amount is another product.
 AMOUNT_UNITS = ("gb", "ml", "g", "oz", "pack")
 
 _LETTER_OR_DIGIT = "a-zа-я0-9"

@@ -31,7 +31,7 @@ COLOURS = {
     for ending in (_RUSSIAN_ENDINGS if re.match("[а-я]", word) else ("",))
 }
 _SHADES = "dark|light|pale|deep|space|midnight|jet|matte?|rose|sky|royal|pearl|dunkel|hell|темно|светло"
-# By first letter, since `re` tries alternatives one at a time.
+# The colours are grouped by first letter, since `re` tries alternatives one at a time.
 _SPACED_COLOURS = "|".join(
     f"{letter}(?:{'|'.join(word[1:] for word in words)})"
     for letter, words in groupby(sorted(word for word in COLOURS if not word.endswith("色")), itemgetter(0))
@@ -40,7 +40,7 @@ _COLOUR = re.compile(
     rf"(?<![a-zа-я0-9])(?:colou?r:? |farbe:? |цвет:? )?(?:(?:{_SHADES})[ -]?)?({_SPACED_COLOURS})"
     rf"(?![a-zа-я0-9])|(粉红色|[黑白红蓝绿黄灰银金粉紫棕橙米]色)"
 )
-# Here the colour names the product: black ink is no variant of yellow ink.
+# In a title with one of these words, the colour names the product: black ink is no variant of yellow ink.
 _COLOUR_IS_THE_PRODUCT = re.compile(
     r"\b(?:ink|inkjet|toner|cartridges?|tinte|картридж|tea|wine|pepper|beans|чаи|вино|wd|western)\b"
 )
@@ -65,7 +65,7 @@ _WORN = re.compile(
 
 
 def split_variant(text: str) -> tuple[str, list[str]]:
-    """Return a folded title without its sizes and colours, and those, colours in English."""
+    """Return a folded title without its sizes and colours, and a list of them with the colours in English."""
     variant: list[str] = []
 
     def take_colour(found: re.Match[str]) -> str:

@@ -17,9 +17,9 @@ Measures = Mapping[str, Array]
 @dataclass(frozen=True)
 class Weights:
     evidence: dict[str, float]
-    """From what two listings say to their likeness."""
+    """The weights that turn the evidence on two listings into their likeness."""
     context: dict[str, float]
-    """From likeness, sellers and the other candidates to the score."""
+    """The weights that turn a pair's likeness, sellers and rival candidates into its score."""
 
     @classmethod
     def default(cls) -> "Weights":
@@ -50,7 +50,7 @@ def fit_logistic(
     importance: Array | float = 1.0,
     offset: Array | float = 0.0,
 ) -> dict[str, float]:
-    """Logistic regression, pulled towards `prior` by a ridge penalty. A weight keeps its sign in `signs`."""
+    """Fit a logistic regression, pulled towards `prior` by a ridge penalty. A weight keeps its sign in `signs`."""
     names = [*measures, BIAS]
     matrix = np.column_stack([*measures.values(), np.ones(len(is_match))])
     start = np.array([(prior or {}).get(name, 0.0) for name in names])

@@ -27,7 +27,10 @@ class Layer(nn.Module):
     def forward(
         self, hidden: torch.Tensor, sees: torch.Tensor, past: KeysAndValues | None, outputs: int
     ) -> tuple[torch.Tensor, KeysAndValues]:
-        """The last `outputs` tokens of `hidden`, which also attend to `past`. `sees` is `[rows, new, all]`."""
+        """Return the outputs of the last `outputs` tokens of `hidden`, and the keys and values of all tokens.
+
+        The tokens also attend to `past`. The mask `sees` is `[rows, new tokens, all tokens]`.
+        """
         queries, keys, values = (
             self.inputs(self.attention_norm(hidden)).unflatten(-1, (3, self._heads, -1)).permute(2, 0, 3, 1, 4)
         )
@@ -47,7 +50,7 @@ class Backbone(nn.Module):
         self._keeps_block_apart = keeps_block_apart
 
     def forward(self, tokens: Tokens, block_size: int, *, uses_cache: bool = True) -> list[torch.Tensor]:
-        """The encoder's last `block_size` outputs, and then each reasoning step's: `[rows, block_size, width]`."""
+        """Return the encoder's last `block_size` outputs, then each reasoning step's: `[rows, block_size, width]`."""
         sees = self._mask(tokens.is_real, block_size)
         sequence = tokens.vectors
         block, cache = self._pass(sequence, sees, [None] * len(self.layers), block_size)
@@ -69,13 +72,16 @@ class Backbone(nn.Module):
         sees = sees[:, known : known + hidden.shape[1], : known + hidden.shape[1]]
         updated = []
         for layer, past in zip(self.layers, cache, strict=True):
-            # Nothing reads the last layer's outputs but the block's.
+            # Of the last layer's outputs, only the block's are ever read.
             hidden, present = layer(hidden, sees, past, block_size if layer is self.layers[-1] else hidden.shape[1])
             updated.append(present)
         return hidden, updated
 
     def _mask(self, is_real: torch.Tensor, block_size: int) -> torch.Tensor:
-        """Over the base tokens and all blocks. No token sees a later block, which is what makes the cache exact."""
+        """Return the attention mask over the base tokens and all blocks.
+
+        No token sees a later block, which is what makes the cache exact.
+        """
         steps, base, device = len(self.step_positions), is_real.shape[1], is_real.device
         after_context = torch.arange(base + steps * block_size, device=device) - (base - block_size)
         step = (after_context // block_size).clamp(min=0)

@@ -1,4 +1,4 @@
-"""From rows of an export to the network's tensors."""
+"""Turns the rows of an export into the network's tensors."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -34,7 +34,7 @@ MAX_POOL = 16
 
 @dataclass(frozen=True)
 class Collator:
-    """Each list of items becomes positions among the batch's distinct `items`, padded with -1."""
+    """Builds a batch in which each list of items is positions among the batch's distinct `items`, padded with -1."""
 
     items: Items
     buckets: int
@@ -42,7 +42,7 @@ class Collator:
     anchors: int
 
     def __call__(self, rows: Sequence[Row], shared: np.ndarray | None = None) -> dict[str, Any]:
-        """`shared` are more items, by their rows, that are negatives for the whole batch."""
+        """Collate the rows. `shared` holds the row numbers of more items, which are negatives for the whole batch."""
         lists = {"history": [_newest_first(row["history_ids"], self.history_length) for row in rows]}
         lists |= {name: [row[name][: self.anchors] for row in rows] for name in ANCHOR_COLUMNS}
         lists |= {

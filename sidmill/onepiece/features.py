@@ -16,8 +16,9 @@ import regex
 from sidmill.prompts import normalise_query
 
 NOTHING = 0
-# The widths of each entity's bags of features. A bag's embeddings are averaged, and the bags are concatenated.
-ITEM_BAGS = {"id": 2, "listing": 4, "title": 12, "semantic": 6}
+# These are the widths of each entity's bags of features. A bag's embeddings are averaged, and the bags are
+# concatenated.
+ITEM_BAGS = {"id": 2, "offer": 4, "title": 12, "semantic": 6}
 QUERY_BAGS = {"id": 2, "words": 8, "trigrams": 32, "popularity": 1}
 USER_BAGS = {"id": 2, "attributes": 12}
 # A stored model's weights depend on this split, so it does not follow `sidmill.scripts`.
@@ -34,12 +35,12 @@ def bag(features: Iterable[str], width: int, buckets: int) -> list[int]:
 
 
 def identity(kind: str, value: str) -> list[str]:
-    """Two features, so that few ids collide in both."""
+    """Return two features for an id, so that few ids collide in both."""
     return [f"{kind} {value}", f"{value[::-1]} {kind}"]
 
 
 def words(text: str) -> list[str]:
-    """Titles and queries share these features."""
+    """Return a feature for each word. Titles and queries share these features."""
     return [f"word {word}" for word in _WORD.findall(normalise_query(text))]
 
 
@@ -62,7 +63,7 @@ def _attribute_features(attributes: tuple[tuple[str, str], ...], buckets: int) -
 
 
 class Items:
-    """The items of an export, after a row for any unknown one."""
+    """The items of an export and their features. Row 0 stands for any unknown item."""
 
     def __init__(self, table: pa.Table, buckets: int, *, semantic_ids: bool) -> None:
         self.table = table.sort_by("item_id")
@@ -84,7 +85,7 @@ class Items:
             *map(named, ("category", "brand", "seller_id")),
             hashed(self.table["price"], 1, lambda price: [f"price {round(4 * math.log1p(float(price)))}"]),
             hashed(self.table["title"], ITEM_BAGS["title"], words),
-            semantic * semantic_ids,
+            semantic if semantic_ids else np.full_like(semantic, NOTHING),
         ]
         self.features = np.pad(np.hstack(columns), ((1, 0), (0, 0)))
 
@@ -96,6 +97,6 @@ class Items:
 
 
 def _prefixes(codes: str) -> list[str]:
-    """A code means something only after the codes before it."""
+    """Return a feature for each prefix of the codes, since a code means something only after the codes before it."""
     levels = codes.split()
     return [f"sid {' '.join(levels[:length])}" for length in range(1, len(levels) + 1)]

@@ -25,7 +25,7 @@ class Model:
     def __init__(
         self, settings: OnePieceSettings, tasks: Sequence[str], context: dict[str, int], source: Folder
     ) -> None:
-        """Untrained, on the items of `source`."""
+        """Build an untrained model over the items of `source`."""
         assert settings.hash_buckets
         self.settings, self.context, self.source = settings, context, source
         self.items = Items(source.read("items"), settings.hash_buckets, semantic_ids=settings.semantic_ids)
@@ -34,7 +34,7 @@ class Model:
 
     @classmethod
     def load(cls, path: str | Path, data: str | Path | None = None, mode: str | None = None) -> "Model":
-        """On the items that it was trained with, or on those of the newer export `data`."""
+        """Load a model with the items that it was trained with, or with those of the newer export `data`."""
         folder = Folder.open(path, ONEPIECE.model)
         settings = OnePieceSettings(**folder.manifest["recipe"])
         if mode not in (None, settings.mode):
@@ -50,7 +50,7 @@ class Model:
 
     @torch.inference_mode()
     def item_vectors(self) -> np.ndarray:
-        """Of the available items, in the order of `items.available`."""
+        """Return the vectors of the available items, in the order of `items.available`."""
         features = torch.from_numpy(self.items.features[self.items.available]).long()
         parts = (self.network.item_vectors(part.to(self._device)).cpu() for part in features.split(ITEMS_PER_BATCH))
         return torch.cat(list(parts)).numpy()
@@ -61,7 +61,7 @@ class Model:
 
     @torch.inference_mode()
     def chances(self, rows: Sequence[Row]) -> dict[str, np.ndarray]:
-        """By task, for all the rows' `item_ids`, one after the other."""
+        """Return each task's chances for the `item_ids` of all the rows, one row after the other."""
         found = [
             {
                 task: logits[batch["candidates"] >= 0].sigmoid().cpu().numpy()

@@ -24,13 +24,13 @@ class OnePiece(nn.Module):
         self.backbone = Backbone(
             layers=settings.layers,
             width=settings.width,
-            steps=len(tasks) * settings.reasoning,
+            steps=len(tasks) if settings.reasoning else 0,
             keeps_block_apart=settings.mode == "ranking" and not settings.candidates_see_each_other,
         )
         self.norm = nn.LayerNorm(settings.width)
 
     def task_blocks(self, batch: Batch, items: torch.Tensor, size: int, uses_cache: bool) -> list[torch.Tensor]:
-        """The block from which each task is read."""
+        """Return, for each task, the block of outputs from which it is read."""
         blocks = self.backbone(self.tokens(batch, items), size, uses_cache=uses_cache)
         is_progressive = self.settings.reasoning and self.settings.progressive
         return [self.norm(block) for block in (blocks[1:] if is_progressive else blocks[-1:] * len(self.tasks))]
@@ -43,11 +43,11 @@ class Retrieval(OnePiece):
         self.tower = Projection(3 * settings.width, settings.width) if settings.backbone == "two-tower" else None
 
     def item_vectors(self, features: torch.Tensor) -> torch.Tensor:
-        """Of length 1."""
+        """Return a unit vector for each item."""
         return F.normalize(self.tokens.candidate(self.tokens.embed(features, ITEM_BAGS)), dim=-1)
 
     def request_vectors(self, batch: Batch, *, uses_cache: bool = True) -> list[torch.Tensor]:
-        """For each task, `[rows, width]` of length 1. The last task's retrieve."""
+        """Return each task's unit vectors, `[rows, width]`. Search uses those of the last task."""
         items = self.tokens.embed(batch["items"], ITEM_BAGS)
         if self.tower:
             history, is_real = self.tokens.history(batch, self.tokens.shared(items))
@@ -58,7 +58,7 @@ class Retrieval(OnePiece):
         return [F.normalize(block.float().mean(1), dim=-1) for block in blocks]
 
     def forward(self, **batch: torch.Tensor) -> dict[str, torch.Tensor]:
-        """Binary cross-entropy over each row's own pool, and the two-way contrastive loss over the whole batch."""
+        """Return binary cross-entropy over each row's own pool, and the two-way contrastive loss over the batch."""
         items = self.item_vectors(batch["items"])
         clicked, shown, negative = (
             _marks(batch[name], len(items)) for name in ("clicked_ids", "shown_ids", "negative_ids")
@@ -87,7 +87,7 @@ class Ranking(OnePiece):
         )
 
     def logits(self, batch: Batch, *, uses_cache: bool = True) -> dict[str, torch.Tensor]:
-        """By task, `[rows, candidates]`."""
+        """Return each task's logits, `[rows, candidates]`."""
         blocks = self.task_blocks(
             batch, self.tokens.embed(batch["items"], ITEM_BAGS), batch["candidates"].shape[1], uses_cache
         )
@@ -96,7 +96,7 @@ class Ranking(OnePiece):
         }
 
     def forward(self, **batch: torch.Tensor) -> dict[str, torch.Tensor]:
-        """Binary cross-entropy, and the set contrastive loss of each positive against its whole group."""
+        """Return binary cross-entropy, and the set contrastive loss of each positive against its whole group."""
         is_real, losses = batch["candidates"] >= 0, {}
         for task, logits in self.logits(batch).items():
             is_positive = batch[f"{task}_labels"] == 1
@@ -111,12 +111,12 @@ NETWORKS = {"retrieval": Retrieval, "ranking": Ranking}
 
 
 def _marks(positions: torch.Tensor, items: int) -> torch.Tensor:
-    """`[rows, items]`: true at each row's positions."""
+    """Return a `[rows, items]` mask that is true at each row's positions."""
     marks = torch.zeros(len(positions), items + 1, dtype=torch.bool, device=positions.device)
     return marks.scatter(1, positions + 1, True)[:, 1:]
 
 
 def _against_negatives(logits: torch.Tensor, is_positive: torch.Tensor, dim: int) -> torch.Tensor:
-    """InfoNCE of each positive against the negatives along `dim`. Other positives are no negatives."""
+    """Return the InfoNCE of each positive against the negatives along `dim`. Other positives are left out."""
     negatives = logits.masked_fill(is_positive, -1e4).logsumexp(dim, keepdim=True).expand_as(logits)
     return F.softplus(negatives[is_positive] - logits[is_positive]).mean()

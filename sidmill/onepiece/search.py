@@ -26,7 +26,10 @@ log = logging.getLogger("sidmill")
 
 
 def fused_score(fusion: FusionSettings, chances: Mapping[str, float], price: float | None, bid: float | None) -> float:
-    """A task that the log lacked counts as certain, and a cart stands in for an order."""
+    """Return an item's score by the paper's fusion.
+
+    If the log had no orders, a cart stands in for one. Any other task that the log lacked counts as certain.
+    """
     click, order = chances.get("click", 1), chances.get("order", chances.get("cart", 1))
     converts, ecpm = click**fusion.click_power * order**fusion.order_power, 1_000 * click * (bid or 0)
     return (
@@ -54,7 +57,7 @@ def build_index(model: Model) -> Any:
 
 class Searcher:
     def __init__(self, model: str | Path, ranker: str | Path | None = None, data: str | Path | None = None) -> None:
-        """The items, histories and anchors are those that `model` was trained with, or those of the export `data`."""
+        """Load the models, with the items, histories and anchors of `model`'s folder or of the export `data`."""
         self._model = Model.load(model, data, "retrieval")
         self._ranker = None if ranker is None else Model.load(ranker, self._model.source.path, "ranking")
         self._index = build_index(self._model) if data else faiss.read_index(str(Path(model) / INDEX))
@@ -73,7 +76,7 @@ class Searcher:
         top: int = 10,
         fusion: FusionSettings | None = None,
     ) -> list[ItemHit]:
-        """Available items, best first. `attributes` add to the user's stored ones."""
+        """Return the best `top` available items, best first. `attributes` add to the user's stored ones."""
         fusion, request = fusion or FusionSettings(), self._request(query, user_id, attributes or {})
         depth = min(max(top, fusion.candidates) if self._ranker else top, self._index.ntotal)
         if not depth:

@@ -19,9 +19,9 @@ INITIAL_SCALE = 0.05
 
 class Tokens(NamedTuple):
     vectors: torch.Tensor
-    """`[rows, length, width]`"""
+    """The tokens' vectors, `[rows, length, width]`."""
     is_real: torch.Tensor
-    """`[rows, length]`: false for padding."""
+    """A `[rows, length]` mask that is false for padding."""
 
 
 class ContextTokens(nn.Module):
@@ -51,7 +51,7 @@ class ContextTokens(nn.Module):
         return torch.cat(parts, dim=1)
 
     def history(self, batch: Batch, shared: torch.Tensor) -> Tokens:
-        """Position 0 is the newest event, so that padding moves nothing."""
+        """Return the history's tokens. Position 0 is the newest event, so that padding moves no event."""
         positions, learnt = batch["history"], self.learnt
         vectors = gather(shared, positions) + learnt["history_position"][: positions.shape[1]]
         vectors = (
@@ -62,7 +62,7 @@ class ContextTokens(nn.Module):
         return Tokens(vectors, positions >= 0)
 
     def anchors(self, batch: Batch, shared: torch.Tensor) -> list[Tokens]:
-        """Each group between its BOS and EOS. A group with no items has neither."""
+        """Return each anchor group's tokens, between its BOS and EOS. A group with no items has neither."""
         groups, learnt = [], self.learnt
         for group, name in zip(learnt["anchor_group"], ANCHOR_COLUMNS, strict=True):
             if (positions := batch[name]).shape[1]:
@@ -78,7 +78,10 @@ class ContextTokens(nn.Module):
         return groups
 
     def situation(self, batch: Batch) -> Tokens:
-        """The user and the query. Switched off, they are two blank tokens, from which the answer is still read."""
+        """Return the user's token and the query's.
+
+        With `situation` switched off they are two blank tokens, from which the answer is still read.
+        """
         vectors = self.learnt["situation_position"].expand(len(batch["user"]), -1, -1)
         if self._settings.situation:
             user = self.user(self.embed(batch["user"], USER_BAGS, drops_ids=True))
@@ -87,7 +90,10 @@ class ContextTokens(nn.Module):
         return Tokens(vectors, torch.ones(vectors.shape[:2], dtype=torch.bool, device=vectors.device))
 
     def forward(self, batch: Batch, items: torch.Tensor) -> Tokens:
-        """From the batch's embedded `items`. Last come the situation and any candidates, which have no positions."""
+        """Build the whole sequence from the batch's embedded `items`.
+
+        The situation comes after the history and the anchors. Any candidates come last, and have no positions.
+        """
         shared = self.shared(items)
         parts = [self.history(batch, shared)] if self._settings.history else []
         parts += [*(self.anchors(batch, shared) if self._settings.anchors else ()), self.situation(batch)]

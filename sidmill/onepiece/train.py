@@ -20,7 +20,8 @@ from sidmill.training.folders import MANIFEST, Folder, manifest_bytes
 from sidmill.training.loop import Batch, Trainer
 from sidmill.training.stream import RowStream
 
-# A batch's own items lean to the popular. These, drawn evenly, keep the rest of the catalog down.
+# A batch's own items are mostly popular ones. This many more are drawn uniformly, to keep the scores of the rest of the
+# catalog down.
 SHARED_NEGATIVES = 256
 MIN_STEPS = 100
 
@@ -28,7 +29,10 @@ MIN_STEPS = 100
 def train_onepiece(
     data: str | Path, out: str | Path, settings: OnePieceSettings, init_from: str | Path | None = None
 ) -> None:
-    """A model to go on from, `init_from`, sets the mode, the tasks and the architecture."""
+    """Train OnePiece on the export `data`, and save it to `out`.
+
+    Training goes on from the model `init_from`, if given, which then sets the mode, the tasks and the architecture.
+    """
     export, out = Folder.open(data, ONEPIECE.data), Path(out)
     earlier = None if init_from is None else Folder.open(init_from, ONEPIECE.model)
     if earlier:
@@ -60,7 +64,8 @@ def train_onepiece(
         )
         for step, rows in enumerate(drawn, start):
             rng = np.random.default_rng([settings.seed, step, trainer.place.rank])
-            yield model.collate(rows, 1 + rng.integers(items, size=SHARED_NEGATIVES * (settings.mode == "retrieval")))
+            negatives = SHARED_NEGATIVES if settings.mode == "retrieval" else 0
+            yield model.collate(rows, 1 + rng.integers(items, size=negatives))
 
     passes = math.ceil(settings.epochs * stream.rows / (settings.batch_size * trainer.place.processes))
     steps = settings.steps or max(MIN_STEPS, passes)

@@ -11,7 +11,10 @@ from sidmill.language.models import add_tokens, load_causal_model, prompt_ids, s
 
 
 class SidNetwork(torch.nn.Module):
-    """Its softmax is over the SID tokens alone, in training as in search: nothing else may follow a prompt."""
+    """A causal model whose softmax is over the SID tokens alone.
+
+    That holds in training as in search, since nothing else may follow a prompt.
+    """
 
     def __init__(self, model: Any, text_tokenizer: Any, sid_tokens: Sequence[str]) -> None:
         super().__init__()
@@ -25,7 +28,7 @@ class SidNetwork(torch.nn.Module):
 
     @classmethod
     def from_pretrained(cls, name: str | Path, sid_tokens: Sequence[str]) -> Self:
-        """SID tokens that the model lacks are added as ordinary ones, since decoding drops special tokens."""
+        """Load a model, and add the SID tokens that it lacks as ordinary ones, since decoding drops special tokens."""
         model, text_tokenizer = load_causal_model(name)
         add_tokens(model, text_tokenizer, sid_tokens)
         return cls(model, text_tokenizer, sid_tokens)
@@ -42,7 +45,7 @@ class SidNetwork(torch.nn.Module):
         return prompt_ids(self.model, self.text_tokenizer, prompts)
 
     def log_probs(self, hidden: torch.Tensor) -> torch.Tensor:
-        """Return `[..., SID tokens]` for the model's last hidden states, `[..., width]`."""
+        """Return log-probabilities `[..., SID tokens]` for the model's last hidden states, `[..., width]`."""
         return log_probs(self.model, hidden, self.sid_ids)
 
     def sid_log_likelihood(self, examples: Mapping[str, torch.Tensor]) -> torch.Tensor:
@@ -50,7 +53,7 @@ class SidNetwork(torch.nn.Module):
         return log_likelihood(self.model, hidden, examples["targets"], self.sid_ids)
 
     def forward(self, **tasks: Mapping[str, torch.Tensor]) -> dict[str, torch.Tensor]:
-        """Each task's part of the weighted mean loss for one SID."""
+        """Return each task's part of the loss, which is the weighted mean of the SIDs' negative log-likelihoods."""
         total_weight = sum(task["weights"].sum() for task in tasks.values())
         return {
             name: -(self.sid_log_likelihood(task) * task["weights"]).sum() / total_weight

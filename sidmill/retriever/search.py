@@ -1,4 +1,4 @@
-"""From queries to live items, with a trained model folder."""
+"""Finds the live items for queries, with a trained model folder."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -34,7 +34,7 @@ class Hit(NamedTuple):
 
 class Retriever:
     def __init__(self, model: str | Path, sids: str | Path | None = None) -> None:
-        """Searches the SIDs that the model was trained with, or those of the newer export `sids`."""
+        """Load the model with the SIDs that it was trained with, or with those of the newer export `sids`."""
         self.folder = Folder.open(model, RETRIEVER.model)
         source = self.folder if sids is None else Folder.open(sids, RETRIEVER.data)
         self.folder.require_tokenizer_of(source)
@@ -48,7 +48,7 @@ class Retriever:
         self._network = SidNetwork.from_pretrained(self.folder.path, spelling.vocabulary).to(device).eval()
 
     def search(self, queries: Sequence[str], top: int = 10, beams: int = 100) -> list[list[Hit]]:
-        """The best `top` available items for each query. The beam is at least that wide."""
+        """Return the best `top` available items for each query. The beam is at least `top` wide."""
         if isinstance(queries, str):
             raise InputError(f"Retriever.search takes a list of queries, as in search([{queries!r}]).")
         beams = max(beams, top)

@@ -11,7 +11,10 @@ from sidmill.vectors import to_matrix
 
 
 def sid_trie(spelling: Spelling, batches: Iterable[pa.RecordBatch]) -> Trie:
-    """From rows with `codes` and `collision_code`. A batch at a time, since tokens take half the room of codes."""
+    """Build the trie from rows with `codes` and `collision_code`.
+
+    The rows are turned into tokens a batch at a time, since tokens take half the memory of codes.
+    """
     parts = [
         spelling.token_positions(to_matrix(batch["codes"], spelling.levels), batch["collision_code"].to_numpy())
         for batch in batches

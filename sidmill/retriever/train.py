@@ -33,7 +33,10 @@ class _Example(NamedTuple):
 def train_retriever(
     data: str | Path, out: str | Path, settings: RetrieverSettings, init_from: str | Path | None = None
 ) -> None:
-    """`init_from` is an earlier model of the same tokenizer version. Going on from it skips the first stage."""
+    """Train a retriever on the export `data`, and save it to `out`.
+
+    `init_from` is an earlier model of the same tokenizer version. Going on from it skips the first stage.
+    """
     export, out = Folder.open(data, RETRIEVER.data), Path(out)
     earlier = None if init_from is None else Folder.open(init_from, RETRIEVER.model)
     if earlier:
@@ -100,14 +103,14 @@ def train_retriever(
 def _stages(
     settings: RetrieverSettings, steps: int, *, has_queries: bool, is_fresh: bool
 ) -> list[tuple[int, dict[str, int]]]:
-    """Each stage's steps, and how many rows of each task go into one of its batches."""
+    """Return each stage's steps, and how many rows of each task go into one of its batches."""
     shares = {"product2code": settings.product_share, "title2code": settings.title_query_share}
-    shares["query2code"] = (1 - sum(shares.values())) * has_queries
+    shares["query2code"] = 1 - sum(shares.values()) if has_queries else 0.0
     total = sum(shares.values())
     if not total:
         raise InputError("The export has no queries to train on. Raise retriever.product_share or title_query_share.")
     mixed = {task: max(1, round(settings.batch_size * share / total)) for task, share in shares.items() if share > 1e-9}
-    first = round(steps * settings.first_stage_share) * is_fresh
+    first = round(steps * settings.first_stage_share) if is_fresh else 0
     return [(first, {"product2code": settings.batch_size}), (steps - first, mixed)]
 
 

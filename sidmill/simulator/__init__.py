@@ -30,7 +30,7 @@ class Marketplace:
     events: Sequence[dict[str, Any]]
 
     def to_files(self) -> dict[str, bytes]:
-        """CSV files by name. Only `truth.csv` says which product an offer is."""
+        """Return the marketplace as CSV files by name. Only `truth.csv` says which product an offer is."""
         offers = [asdict(offer) for offer in self.offers]
         truth = [{"item_id": offer["item_id"], "product_id": offer.pop("product_id")} for offer in offers]
         tables = {
@@ -49,7 +49,7 @@ class Marketplace:
 def simulate(
     products: int, seed: int = 0, *, ads: int = 0, searches: int = 0, days: int = 10, now: datetime = SOME_DAY
 ) -> Marketplace:
-    """Each part draws from a stream of its own, so that adding a part leaves the others as they were."""
+    """Simulate a marketplace. Each part has its own random stream, so that adding one leaves the others unchanged."""
     made = make_products(products, random.Random(f"products {seed}"))
     offers = list_offers(made, random.Random(f"offers {seed}"))
     labels = judge_queries(made, offers, random.Random(f"queries {seed}"))

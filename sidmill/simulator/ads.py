@@ -37,13 +37,13 @@ class Ad:
 
 
 def random_targeting(rng: random.Random) -> dict[str, list[str]]:
-    """Each attribute is targeted by a quarter of the ads."""
+    """Draw one ad's targeting. Each attribute is targeted by a quarter of the ads."""
     chosen = {name: values for name, values in ATTRIBUTES.items() if rng.random() < 0.25}
     return {name: rng.sample(values, rng.randint(1, len(values) - 1)) for name, values in chosen.items()}
 
 
 def place_ads(count: int, offers: Sequence[Offer], now: datetime, rng: random.Random) -> list[Ad]:
-    """A tenth of them end within a week before or after `now`."""
+    """Make ads for up to `count` of the offers. A tenth of the ads end within a week before or after `now`."""
     return [
         Ad(
             ad_id=f"ad{number:05d}",

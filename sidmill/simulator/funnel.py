@@ -34,13 +34,13 @@ class _Search:
     names_line: bool
 
     def relevance(self, product: Product) -> float:
-        """By what the query says, within the wanted category."""
+        """Score a product of the wanted category by whether it has the brand and the line that the query names."""
         is_of_brand = self.names_brand and product.brand == self.wanted.brand
         return 1.5 * is_of_brand + 1.5 * (is_of_brand and self.names_line and product.line == self.wanted.line)
 
     def appeal(self, offer: Offer, product: Product) -> float:
-        dearness = math.log(offer.price / product.kind.typical_price)
-        taste = 1.5 * (product.brand in self.shopper.brands) - self.shopper.thrift * dearness
+        log_price_ratio = math.log(offer.price / product.kind.typical_price)
+        taste = 1.5 * (product.brand in self.shopper.brands) - self.shopper.thrift * log_price_ratio
         return 0.6 * self.relevance(product) + taste + 0.3 * math.log(product.popularity)
 
     def event(self, kind: str, seconds_later: float = 0, **values: Any) -> dict[str, Any]:
@@ -64,7 +64,7 @@ class Funnel:
             self._ads[ad.offer.category].append(ad)
 
     def log(self, shoppers: Sequence[Shopper], searches: int, days: int, until: datetime) -> list[dict[str, Any]]:
-        """In time order, and cut at `until`."""
+        """Return the events of `searches` searches in time order, without those from `until` on."""
         activity = list(accumulate(shopper.activity for shopper in shoppers))
         events: list[dict[str, Any]] = []
         for number in range(searches if self._offers else 0):

@@ -1,4 +1,4 @@
-"""Sellers' listings of the products, each seller with a language and habits of its own."""
+"""Sellers' offers of the products. Each seller has a language and habits of its own."""
 
 import random
 from collections.abc import Sequence
@@ -38,7 +38,7 @@ class _Seller:
 
 
 def list_offers(products: Sequence[Product], rng: random.Random) -> list[Offer]:
-    """Popular products have more sellers. The ids and the order give no product away."""
+    """Return every seller's offers. Popular products have more sellers, and no id or position reveals a product."""
     sellers = [
         _Seller(
             seller_id=f"seller-{number:02d}",
@@ -52,12 +52,12 @@ def list_offers(products: Sequence[Product], rng: random.Random) -> list[Offer]:
     offers = []
     for product in products:
         for seller in rng.sample(sellers, min(12, round(product.popularity * rng.uniform(0.8, 2)))):
-            offers += _listing(product, seller, rng)
+            offers += _sellers_offers(product, seller, rng)
     return sorted(offers, key=lambda offer: offer.item_id)
 
 
-def _listing(product: Product, seller: _Seller, rng: random.Random) -> list[Offer]:
-    """One offer for each variant that the seller stocks."""
+def _sellers_offers(product: Product, seller: _Seller, rng: random.Random) -> list[Offer]:
+    """Return one offer for each variant of the product that the seller stocks."""
 
     def slips() -> bool:
         return rng.random() < seller.sloppiness

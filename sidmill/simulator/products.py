@@ -12,14 +12,14 @@ LANGUAGES = ("en", "de", "ru", "zh")
 class Kind:
     category: str
     names: Sequence[str]
-    """In the order of LANGUAGES."""
+    """The name of this kind of product in each language, in the order of `LANGUAGES`."""
     figures: Sequence[Sequence[str]]
     """The capacities or sizes that make another product, each with the ways that sellers spell it."""
     typical_price: float
     need: str
-    """How a shopper asks for it without naming it."""
+    """A query with which a shopper asks for this kind of product without naming it."""
     sizes: Sequence[str] = ()
-    """Those that make only a variant."""
+    """The sizes that make only a variant, and not another product."""
 
 
 def _figures(unit: str, *amounts: float) -> list[list[str]]:
@@ -130,7 +130,7 @@ class Product:
     figure: Sequence[str]
     variants: Sequence[str]
     gtins: Sequence[str]
-    """One for each variant."""
+    """The GTIN of each variant."""
     price: float
     popularity: float
 

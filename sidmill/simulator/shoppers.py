@@ -13,13 +13,13 @@ ATTRIBUTES = {"gender": ("f", "m"), "age": ("18-24", "25-39", "40-64"), "region"
 class Shopper:
     user_id: str
     attributes: Mapping[str, str]
-    """Some are unknown."""
+    """The shopper's known attributes. Some may be missing."""
     activity: float
     interests: Mapping[str, float]
-    """By category."""
+    """The strength of the shopper's interest in each category."""
     brands: frozenset[str]
     thrift: float
-    """How much a high price puts them off."""
+    """The degree to which a high price puts the shopper off."""
 
 
 def make_shoppers(count: int, products: Sequence[Product], rng: random.Random) -> list[Shopper]:

@@ -34,7 +34,7 @@ class Tokenizer:
     encoder: EncoderSpec
     spelling: Spelling
     catalog_items: int
-    """The size of the catalog that it was made for."""
+    """The size of the catalog that the tokenizer was made for."""
     reassigns_last_level: bool
     weights: Mapping[str, np.ndarray]
 
@@ -63,7 +63,7 @@ class Tokenizer:
         }
 
     def quantize(self, vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """From the encoder's `[items, dimensions]`: codes `[items, levels]`, and distances to the last codewords.
+        """Return the codes `[items, levels]` of vectors `[items, dimensions]`, and distances to the last codewords.
 
         An item's codes do not depend on its batch.
         """
@@ -75,7 +75,7 @@ class Tokenizer:
         return f"{self.kind}-{digest.hexdigest()[:10]}"
 
     def save(self, folder: Path) -> None:
-        """The manifest comes last, and marks the folder complete."""
+        """Write the tokenizer to `folder`. The manifest is written last, and marks the folder complete."""
         folder.mkdir(parents=True, exist_ok=True)
         if self.encoder.folder and Path(self.encoder.folder) != folder / ENCODER:
             shutil.copytree(self.encoder.folder, folder / ENCODER, dirs_exist_ok=True)

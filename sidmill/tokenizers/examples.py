@@ -1,4 +1,4 @@
-"""What a tokenizer learns from, in memory, and the batches that are drawn from it."""
+"""A tokenizer's training examples in memory, and the batches that are drawn from them."""
 
 from dataclasses import dataclass
 from typing import NamedTuple, Self
@@ -33,19 +33,22 @@ class Examples:
     item_vectors: np.ndarray
     clusters: np.ndarray
     mates: np.ndarray
-    """`[items, most mates]`, padded with -1."""
+    """The rows of other items in each item's cluster, `[items, most mates]`, padded with -1."""
     query_texts: pa.ChunkedArray
     query_vectors: np.ndarray
     pairs: np.ndarray
-    """`[pairs, 2]`: a query, and an item that answers it."""
+    """The rows of a query and of an item that answers it, `[pairs, 2]`."""
     hard_negatives: np.ndarray
-    """`[pairs, most hard negatives]`, padded with -1."""
+    """The rows of each pair's hard negatives, `[pairs, most hard negatives]`, padded with -1."""
     answering_clusters: sparse.csr_array
-    """`[queries, clusters]`"""
+    """A `[queries, clusters]` mask of the clusters that have an item which answers each query."""
 
     @classmethod
     def of(cls, items: pa.Table, rows: pa.Table = _NO_ROWS, queries: pa.Table = _NO_QUERIES) -> Self:
-        """From items and queries with their vectors, and training rows of `train_tokenizer`. Order does not matter."""
+        """Build examples from items and queries with their vectors, and training rows of `train_tokenizer`.
+
+        The order of the rows does not matter.
+        """
         items, queries = items.sort_by("item_id"), queries.sort_by("query")
         ids = items["item_id"].combine_chunks()
         rows = rows.filter(pc.is_in(rows["item_id"], ids)).sort_by([("query", "ascending"), ("item_id", "ascending")])
@@ -76,7 +79,10 @@ class Examples:
         )
 
     def draw(self, size: int, rng: np.random.Generator) -> Draw:
-        """Half the anchors answer a query. The rest come from the whole catalog, which the codes must cover."""
+        """Draw a batch. Half its anchors answer a query, and the rest come from the whole catalog.
+
+        The second half is there because the codes must cover every item.
+        """
         chosen = rng.integers(len(self.pairs), size=size // 2) if len(self.pairs) else np.zeros(0, int)
         queries, answers = self.pairs[chosen].T
         anchors = np.concatenate([answers, rng.integers(len(self.item_vectors), size=size - len(chosen))])
@@ -94,7 +100,10 @@ class Examples:
         return Draw(np.concatenate([candidates, mate_items[is_mate]]), len(anchors), mates, queries, is_no_negative)
 
     def _answers(self, queries: np.ndarray, clusters: np.ndarray) -> np.ndarray:
-        """`[queries, clusters]`, at a cost that does not grow with the catalog."""
+        """Return a `[queries, clusters]` mask of which cluster answers which query.
+
+        The cost does not grow with the catalog.
+        """
         answering = self.answering_clusters[queries].tocoo()
         distinct, places = np.unique(clusters, return_inverse=True)
         columns = positions_in(distinct, answering.col)
@@ -116,6 +125,6 @@ def _padded_positions(lists: pa.ChunkedArray, among: pa.Array) -> np.ndarray:
 
 
 def _sample_each(padded: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
-    """Up to `count` of each row's entries, with its padding last."""
+    """Draw up to `count` of each row's entries at random, and put any padding last."""
     order = np.argsort(rng.random(padded.shape) + (padded < 0), axis=1)
     return np.take_along_axis(padded, order[:, :count], axis=1)

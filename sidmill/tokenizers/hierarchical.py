@@ -8,7 +8,10 @@ from sidmill.tokenizers.rq_kmeans import kmeans, nearest, squared_distances
 
 
 def train(vectors: np.ndarray, *, levels: int, codewords: int, seed: int) -> dict[str, np.ndarray]:
-    """Node 0 is the root. A node with one distinct point has no children, and all codes below it are 0."""
+    """Train the tree, and return its `centroids` and each node's `first_child`.
+
+    Node 0 is the root. A node with one distinct point has no children, and all codes below it are 0.
+    """
     # Deep nodes hold a point or two each, so the tree is about as large as the sample. Half floats halve that.
     centroids: list[np.ndarray] = [np.zeros((1, vectors.shape[1]), np.float16)]
     child_counts = []

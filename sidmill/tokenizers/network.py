@@ -24,11 +24,11 @@ class LossWeights:
 
 class Quantized(NamedTuple):
     codes: torch.Tensor
-    """`[rows, levels]`"""
+    """The code that each level chose, `[rows, levels]`."""
     residuals: torch.Tensor
-    """`[rows, levels, dimensions]`: what each level was given."""
+    """The residual that each level was given, `[rows, levels, dimensions]`."""
     codewords: torch.Tensor
-    """`[rows, levels, dimensions]`: what it chose."""
+    """The codeword that each level chose, `[rows, levels, dimensions]`."""
 
 
 class Mlp(nn.Module):
@@ -67,7 +67,7 @@ class ResidualQuantizer(nn.Module):
         return (vectors - self.center) * self.scale
 
     def project(self, vectors: torch.Tensor) -> torch.Tensor:
-        """`h`: `[..., dimensions]`, of length 1."""
+        """Project the encoder's vectors to the unit vectors `h`, `[..., dimensions]`."""
         return F.normalize(self.head(self.standardise(vectors), self._dropout).float(), dim=-1)
 
     def quantize(self, h: torch.Tensor) -> Quantized:
@@ -80,13 +80,13 @@ class ResidualQuantizer(nn.Module):
         return Quantized(*(torch.stack(part, dim=1) for part in zip(*steps, strict=True)))
 
     def decode(self, h: torch.Tensor, commitment: float) -> tuple[torch.Tensor, dict[str, torch.Tensor]]:
-        """The decoder's output, and the two losses that tie `h` to its codewords."""
+        """Return the decoder's output, and the two losses that tie `h` to its codewords."""
         _, residuals, codewords = self.quantize(h)
         losses = {
             "codebook": squared_error(codewords.flatten(1), residuals.flatten(1)),
             "commitment": commitment * squared_error(residuals.flatten(1), codewords.flatten(1)),
         }
-        # Its value is the codewords' sum, and a loss on the output reaches both them and `h`.
+        # The decoder's input equals the codewords' sum, and a loss on its output reaches both the codewords and `h`.
         return self.decoder(codewords.sum(1) + h - h.detach()).float(), losses
 
     @torch.no_grad()
@@ -106,7 +106,7 @@ class ResidualQuantizer(nn.Module):
             codebook[dead] = residuals[(residuals - codewords).norm(dim=1).topk(len(dead)).indices]
 
     def weights(self) -> dict[str, np.ndarray]:
-        """As a tokenizer folder stores them."""
+        """Return the weights in the form in which a tokenizer folder stores them."""
         tensors = {name: value for name, value in self.state_dict().items() if name != "codebooks"}
         tensors |= {f"codebook.{level}": codebook for level, codebook in enumerate(self.codebooks)}
         return {name: value.detach().cpu().numpy().copy() for name, value in tensors.items()}
@@ -127,7 +127,7 @@ class RqVae(nn.Module):
 
     def forward(self, items: torch.Tensor) -> dict[str, torch.Tensor]:
         decoded, losses = self.quantizer.decode(self.quantizer.project(items), self._weights.commitment)
-        # Of about length 1, like `h`, so that the losses are on one scale.
+        # The target has a length of about 1, like `h`, so that the losses are on one scale.
         target = self.quantizer.standardise(items) / items.shape[1] ** 0.5
         return {"reconstruction": squared_error(decoded, target), **losses}
 
@@ -144,7 +144,9 @@ class Joint(nn.Module):
     def forward(
         self, items: Any, anchors: int, mates: torch.Tensor, queries: Any, is_no_negative: torch.Tensor
     ) -> dict[str, torch.Tensor]:
-        """`items` and `queries` are vectors, or the text encoder's features if it trains too.
+        """Return the weighted losses by name.
+
+        `items` and `queries` are vectors, or the text encoder's features if it trains too.
 
         The first `anchors` items are trained on, and query i is answered by item i. `is_no_negative` is
         `[queries, anchors and hard negatives]`. `mates` is `[anchors, up to 5]` rows of `items`, padded with -1.
@@ -176,7 +178,7 @@ class Joint(nn.Module):
 
 
 def _stand_ins(mates: torch.Tensor) -> torch.Tensor:
-    """With no queries, each anchor is asked for by a mate, or else by itself.
+    """Return the item that stands in for each anchor's query when there are none: a mate, or else the anchor.
 
     InfoNCE is all that keeps items apart: every other loss is lowest when the head gives one vector for all.
     """
@@ -184,14 +186,14 @@ def _stand_ins(mates: torch.Tensor) -> torch.Tensor:
 
 
 def squared_error(moved: torch.Tensor, target: torch.Tensor) -> torch.Tensor:
-    """Only `moved` gets a gradient."""
+    """Return the mean squared distance between the rows. Only `moved` gets a gradient."""
     return (moved - target.detach()).square().sum(-1).mean()
 
 
 def info_nce(
     queries: torch.Tensor, items: torch.Tensor, is_no_negative: torch.Tensor, temperature: float
 ) -> torch.Tensor:
-    """Query i against its answer, item i, and every item that is a true negative for it."""
+    """Return the InfoNCE loss of each query i against its answer, item i, and all its true negatives."""
     answers = torch.arange(len(queries), device=queries.device)
     is_masked = is_no_negative & (torch.arange(len(items), device=queries.device) != answers[:, None])
     cosines = (queries @ F.normalize(items, dim=-1).T).float()

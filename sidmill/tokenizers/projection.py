@@ -8,7 +8,7 @@ from sidmill.tokenizers import rq_kmeans
 
 
 def quantize(weights: Mapping[str, np.ndarray], vectors: np.ndarray, levels: int) -> tuple[np.ndarray, np.ndarray]:
-    """Mirrors `ResidualQuantizer.project`."""
+    """Project the vectors as `ResidualQuantizer.project` does, and return their codes and last-level distances."""
 
     def linear(name: str, inputs: np.ndarray) -> np.ndarray:
         return inputs @ weights[f"head.{name}.weight"].T + weights[f"head.{name}.bias"]

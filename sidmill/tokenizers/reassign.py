@@ -6,7 +6,7 @@ import numpy as np
 
 
 def reassign(distances: np.ndarray, taken: Iterable[int], codewords: int) -> np.ndarray:
-    """Last codes for the new items of one prefix, from their `[items, up to codewords]` distances.
+    """Return the last codes of one prefix's new items, from their `[items, up to codewords]` distances.
 
     The item nearest to a free code keeps it. The others move in turn, nearest first, and stay once none is free.
     """

@@ -8,7 +8,7 @@ ITERATIONS = 25
 
 
 def train(vectors: np.ndarray, *, levels: int, codewords: int, seed: int) -> dict[str, np.ndarray]:
-    """A codebook `[codewords, dimensions]` for each level. A small sample gives shorter ones."""
+    """Return a codebook `[codewords, dimensions]` for each level. A small sample gives shorter codebooks."""
     residuals = np.array(vectors, np.float32)
     codebooks = {}
     for level in range(levels):
@@ -29,7 +29,7 @@ def quantize(codebooks: Mapping[str, np.ndarray], vectors: np.ndarray, levels: i
 
 
 def kmeans(points: np.ndarray, count: int, seed: int) -> np.ndarray:
-    """Up to `count` distinct centroids."""
+    """Return up to `count` distinct centroids."""
     import faiss
 
     # FAISS needs at least as many points as centroids.
@@ -54,6 +54,9 @@ def nearest(points: np.ndarray, centroids: np.ndarray) -> np.ndarray:
 
 
 def squared_distances(points: np.ndarray, centroids: np.ndarray) -> np.ndarray:
-    """In float64, as float32 sums vary with the batch's shape by enough to flip a close call."""
+    """Return the squared distances `[points, centroids]` in float64.
+
+    Sums in float32 vary with the batch's shape by enough to change which centroid is nearest.
+    """
     points, centroids = points.astype(np.float64), centroids.astype(np.float64)
     return (points**2).sum(axis=1)[:, None] - 2 * points @ centroids.T + (centroids**2).sum(axis=1)

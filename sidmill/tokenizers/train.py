@@ -19,7 +19,7 @@ KMEANS_KINDS = {"rq-kmeans": rq_kmeans.train, "hierarchical": hierarchical.train
 def train_tokenizer(
     data: str | Path, out: str | Path, settings: TokenizerSettings, init_from: str | Path | None = None
 ) -> Tokenizer:
-    """From a tokenizer export. `init_from` is an earlier `rq-vae` or `joint`."""
+    """Train on the tokenizer export `data`, and save to `out`. `init_from` is an earlier `rq-vae` or `joint`."""
     export = Folder.open(data, TOKENIZER.data)
     encoder = EncoderSpec.from_json(export.manifest["encoder"], export.path)
     earlier = None if init_from is None else Tokenizer.load(Path(init_from).resolve())
@@ -41,7 +41,7 @@ def fit_tokenizer(
     catalog_items: int,
     earlier: Tokenizer | None = None,
 ) -> Tokenizer:
-    """Train, and save to `out`."""
+    """Train a tokenizer on the examples, and save it to `out`."""
     if settings.kind not in KMEANS_KINDS:
         from sidmill.tokenizers.descent import fit_network
 

@@ -1,1 +1,1 @@
-"""What every trainer shares: the exported folder, and the loop."""
+"""The parts that all trainers share: the exported folder and the training loop."""

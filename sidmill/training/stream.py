@@ -19,14 +19,17 @@ Row = dict[str, Any]
 
 
 class Place(NamedTuple):
-    """Of this process among those that train together."""
+    """The place of this process among those that train together."""
 
     rank: int
     processes: int
 
 
 class RowStream:
-    """The order depends on the seed alone, so a resumed run and every process see the same one."""
+    """An endless stream of shuffled Parquet rows.
+
+    The order depends on the seed alone, so a resumed run and every process see the same one.
+    """
 
     def __init__(self, files: Sequence[Path], columns: Sequence[str], seed: str) -> None:
         self._columns, self._seed = list(columns), seed
@@ -45,7 +48,7 @@ class RowStream:
         prepare: Callable[[list[Row], random.Random], list[Any]],
         length: Callable[[Any], int],
     ) -> Iterator[list[Any]]:
-        """Batches of `size` prepared rows, after the first `skip`. Skipped pools are not read."""
+        """Yield batches of `size` prepared rows, after the first `skip` batches. Skipped pools are not read."""
         pool_rows = size * BATCHES_PER_POOL
         first_pool, skip = divmod(skip, BATCHES_PER_POOL)
         rows = self._shuffled(first_pool * pool_rows)
@@ -64,7 +67,7 @@ class RowStream:
         prepare: Callable[[list[Row], random.Random], list[Any]],
         length: Callable[[Any], int],
     ) -> Iterator[list[Any]]:
-        """One process's batches, from `step` on."""
+        """Return one process's share of the batches, from `step` on."""
         return islice(self.batches(size, step * place.processes, prepare, length), place.rank, None, place.processes)
 
     def first_rows(self, limit: int) -> list[Row]:
