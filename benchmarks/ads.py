@@ -50,7 +50,7 @@ SID_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 
 
 def simulate_inputs(data: Path, size: int) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
-    """Ads, events and users. Each query has one user, who clicks the products judged 2 or more."""
+    """Return simulated ads, events and users. Each query has one user, who clicks the products judged 2 or more."""
     judged = pd.read_csv(data / "DERIVED_queries.csv.gz", dtype={"item_id": str}, keep_default_na=False)
     judged["split"] = judged["query"].map(lambda query: split_of(query, 0.1, 0.1))
     wanted = judged[(judged.split == "test") & (judged.relevance >= 2)]
@@ -73,7 +73,7 @@ def simulate_inputs(data: Path, size: int) -> tuple[pd.DataFrame, pd.DataFrame, 
 
 
 def build_index(arguments: argparse.Namespace, ads: pd.DataFrame, events: pd.DataFrame, users: pd.DataFrame) -> None:
-    """Three hours: without the added ads, with them, and with 1% of the titles changed."""
+    """Index three hours: one without the added ads, one with them, and one with 1% of the titles changed."""
     work, spark = arguments.work, start_spark(QUICK_START)
     work.mkdir(parents=True, exist_ok=True)
     events.to_csv(work / "events.csv")
@@ -101,7 +101,7 @@ def build_index(arguments: argparse.Namespace, ads: pd.DataFrame, events: pd.Dat
 
 
 def write_sid_exports(work: Path, ads: pd.DataFrame, events: pd.DataFrame) -> None:
-    """The same exports, with each ad's SID for its one key. Each code is a made-up word, and so one token."""
+    """Copy the exports, with each ad's SID as its only key. Each code is a made-up word, and so one token."""
     settings = load_settings(None, ["tokenizer.kind=rq-kmeans", "tokenizer.levels=3"]).tokenizer
     model, revision = pin(SID_ENCODER)
     spec = EncoderSpec(model=model, revision=revision, columns=("title",), max_tokens=64)
@@ -141,7 +141,10 @@ def write_sid_exports(work: Path, ads: pd.DataFrame, events: pd.DataFrame) -> No
 
 
 def print_row(name: str, held_out: HeldOutRequests, rankings: list[list[str]], added: set[str]) -> None:
-    """HR@50 is given apart for the ads that training saw and for the added ones, with a 95% bootstrap interval."""
+    """Print one system's metrics as a table row.
+
+    HR@50 is given apart for the ads that training saw and for the added ones, with a 95% bootstrap interval.
+    """
     cells = []
     for is_added in (False, True):
         wanted = ({ad for ad in request.relevant if (ad in added) == is_added} for request in held_out.requests)

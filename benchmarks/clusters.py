@@ -51,7 +51,7 @@ class Trial:
         return counts | {"seconds": round(time.monotonic() - started)}
 
     def answer_review(self, pairs: int) -> tuple[Path, list[tuple[str, str]]]:
-        """Answer from the truth file."""
+        """Write a review file and answer it from the truth file. Return its path and its pairs."""
         path = self.folder / "review.csv"
         write_review(self.spark, self.options(SELLER_RULE), path, pairs)
         review = pd.read_csv(path, dtype=str)
@@ -99,7 +99,7 @@ def splink(name: str, items: pd.DataFrame) -> None:
 
 
 def increments(name: str, items: pd.DataFrame) -> None:
-    """Each of ten increments adds 1% of the offers and deletes another 0.5%."""
+    """Compare ten increments with a run from scratch. Each adds 1% of the offers and deletes another 0.5%."""
     draw = np.random.default_rng(0).integers(200, size=len(items))
     snapshots = [items[(draw >= 20 - 2 * step) & (draw < 200 - step)] for step in range(11)]
     with trial_on(snapshots[0]) as trial:

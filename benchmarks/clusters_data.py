@@ -16,7 +16,7 @@ WITH_PART_NUMBERS = "walmart-amazon+mpn"
 
 
 def read_set(data: Path, name: str) -> pd.DataFrame:
-    """The columns of `items`, and the true `product_id`."""
+    """Return a set's offers with the columns of `items` and the true `product_id`."""
     if name == WITH_PART_NUMBERS:
         return _with_part_numbers(data / "walmart-amazon", read_set(data, "walmart-amazon"))
     offers, truth = (pd.read_csv(data / name / f"DERIVED_{part}.csv.gz", dtype=str) for part in ("offers", "truth"))
@@ -24,7 +24,10 @@ def read_set(data: Path, name: str) -> pd.DataFrame:
 
 
 def _with_part_numbers(folder: Path, items: pd.DataFrame) -> pd.DataFrame:
-    """The published files have a column `modelno` that the derived offers lack. Their ids are hashed."""
+    """Fill `mpn` from the published files' `modelno` column, which the derived offers lack.
+
+    The derived offers' ids are hashed, so rows are matched by seller, title and price.
+    """
 
     def identity(offers: pd.DataFrame) -> pd.Series:
         price = pd.to_numeric(offers["price"], errors="coerce").replace(0, np.nan).astype(str)
@@ -39,7 +42,7 @@ def _with_part_numbers(folder: Path, items: pd.DataFrame) -> pd.DataFrame:
 
 
 def read_wdc_training(data: Path) -> pd.DataFrame:
-    """The offers of WDC's training and validation pairs. None is in `wdc-products`, but their products are."""
+    """Return the offers of WDC's training and validation pairs. None is in `wdc-products`, but their products are."""
     offers = {}
     for part in ("train_medium", "valid_large"):
         with gzip.open(data / "wdc-products" / f"wdcproducts80cc20rnd000un_{part}.json.gz") as lines:
@@ -52,7 +55,7 @@ def read_wdc_training(data: Path) -> pd.DataFrame:
 
 
 def read_barcodes(data: Path, files: slice = slice(None)) -> pd.DataFrame:
-    """Titles and brands. The barcode is held back as the `product_id`, and few occur twice."""
+    """Return the barcode set's titles and brands. The barcode is held back as `product_id`, and few occur twice."""
     paths = sorted((data / "barcodes").glob("*.csv.gz"))[files]
     rows = pd.concat(pd.read_csv(path, sep="\t", dtype=str, quoting=csv.QUOTE_NONE, na_filter=False) for path in paths)
     return as_items(
@@ -69,7 +72,7 @@ def as_items(offers: pd.DataFrame) -> pd.DataFrame:
 def pairwise_score(
     clusters: Mapping[str, str], products: Mapping[str, str], left_out: Iterable[tuple[str, str]] = ()
 ) -> tuple[float, float, float]:
-    """Precision, recall and F1 over every pair of offers but those `left_out`."""
+    """Return precision, recall and F1 over every pair of offers but those `left_out`."""
     both = pd.DataFrame({"cluster": pd.Series(clusters), "product": pd.Series(products)})
 
     def pairs(*columns: str) -> int:

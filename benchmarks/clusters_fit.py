@@ -60,7 +60,7 @@ class Catalog:
         self.is_match = product[a] == product[b]
 
     def alike(self, weights: dict[str, float]) -> tuple[pa.Table, Array, Survey]:
-        """The pairs above the floor of likeness, which of them match, and what they say of the catalog."""
+        """Return the pairs above the floor of likeness, which of them match, and the survey of the catalog."""
         likeness = log_odds(weights, self.evidence).round(3)
         pairs = self.pairs.drop_columns("likeness").append_column("likeness", [likeness])
         return (
@@ -81,7 +81,7 @@ class Catalog:
 
 
 def catalogs(data: Path) -> Iterator[Catalog]:
-    """The public sets, and forms of them that stand for other catalogs. A name's first word is its source."""
+    """Yield the public sets, and forms of them that stand for other catalogs. A name's first word is its source."""
     for name in SETS:
         items = read_set(data, name)
         yield Catalog(name, items)
@@ -104,12 +104,15 @@ def catalogs(data: Path) -> Iterator[Catalog]:
 
 
 def distinct_products(barcodes: pd.DataFrame) -> pd.DataFrame:
-    """A catalog full of siblings, with next to no matches. The source marks a title that it has twice with "#2"."""
+    """Drop repeated titles, which leaves a catalog full of siblings and with next to no matches.
+
+    The source marks a title that it has twice with "#2".
+    """
     return barcodes[~barcodes["title"].str.contains("#")]
 
 
 def with_repeats(items: pd.DataFrame, rng: random.Random, least: int = 4) -> pd.DataFrame:
-    """Up to 250 noisy copies of each product's titles, as where sellers list one thing many times."""
+    """Return up to 250 noisy copies of every third product's titles, as if sellers offered it many times."""
     copies = []
     for product, offers in list(items.groupby("product_id"))[::3]:
         titles = [title.split() for title in offers["title"]]
@@ -163,7 +166,10 @@ def fit(training: Sequence[Catalog]) -> Weights:
 
 
 def _sign(measure: str) -> int:
-    """Agreement may only raise a score and disagreement only lower it, which holds in any catalog."""
+    """Return the sign that a measure's weight must have, or 0 if it may have either.
+
+    Agreement may only raise a score and disagreement only lower it, which holds in any catalog.
+    """
     if measure.startswith("sibling"):
         return 0
     against = ("missing", "swap", "added", "differ", "conflict", "gap", "behind", "rival", "same_seller")

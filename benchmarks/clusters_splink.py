@@ -14,7 +14,7 @@ _JACCARD = "len(list_intersect(words_l, words_r)) / len(list_distinct(list_conca
 
 
 def splink_scores(items: pd.DataFrame) -> dict[str, tuple[float, float, float]]:
-    """Precision, recall and F1 of a model trained without labels, at the threshold that the truth favours."""
+    """Return precision, recall and F1 of Splink, trained without labels, at the threshold with the best F1."""
     import duckdb
     import splink
 
@@ -58,7 +58,7 @@ def splink_scores(items: pd.DataFrame) -> dict[str, tuple[float, float, float]]:
 
 
 def title_comparisons(jaccard_sql: str) -> list[object]:
-    """On the overlap of `words`, and on shared `codes` and `rare` words."""
+    """Return Splink's comparisons: the overlap of `words`, and the numbers of shared `codes` and `rare` words."""
     import splink.comparison_library as comparisons
 
     levels = [{"sql_condition": f"{jaccard_sql} >= {share}"} for share in (0.8, 0.65, 0.5, 0.35, 0.2)]
@@ -70,7 +70,7 @@ def title_comparisons(jaccard_sql: str) -> list[object]:
 
 
 def _records(items: pd.DataFrame) -> pd.DataFrame:
-    """Each title's words, its four rarest that another title has too, and its model numbers."""
+    """Return each title's words, its four rarest words that another title has too, and its model numbers."""
     words = [sorted(set(re.findall(r"\w+", re.sub(r"[-/.]", "", title.lower())))) or [""] for title in items["title"]]
     counts = Counter(word for title in words for word in title)
     by_rarity = [sorted((word for word in title if counts[word] > 1), key=counts.__getitem__) for title in words]

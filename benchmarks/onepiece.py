@@ -78,7 +78,8 @@ def main() -> None:
                 results[repr(recipe)] = evaluate_onepiece(work / "model", work / "data")
                 saved.write_text(json.dumps(results))
             runs.append(results[repr(recipe)])
-        for system, label in (("popular", "most clicked"), ("model", name))[name != "two-tower" :]:
+        baselines = [("popular", "most clicked")] if name == "two-tower" else []
+        for system, label in [*baselines, ("model", name)]:
             values = np.array([[scores[system][f"recall@{k}"] for k in (10, 100)] for scores in runs])
             cells = (f"{mean:.3f} ± {spread:.3f}" for mean, spread in zip(values.mean(0), values.std(0), strict=True))
             print(f"| {label} | {' | '.join(cells)} |", flush=True)

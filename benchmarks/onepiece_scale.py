@@ -65,7 +65,7 @@ def skewed_log(spark: SparkSession, events: int) -> DataFrame:
 
 
 def slowest_stages(event_logs: Path) -> list[tuple[float, float, int]]:
-    """For the stages with the longest tasks: that task's seconds, the median task's, and how many there were."""
+    """Return (longest task's seconds, median task's seconds, tasks) for the six stages with the longest tasks."""
     seconds = defaultdict(list)
     for log in event_logs.rglob("events_*"):
         for event in (json.loads(line) for line in log.open() if '"SparkListenerTaskEnd"' in line[:50]):

@@ -36,7 +36,7 @@ from sidmill.tokenizers.train import train_tokenizer
 
 ROWS = {
     "hierarchical": ["tokenizer.kind=hierarchical"],
-    # The best of its settings on PriceRunner's validation queries.
+    # This is rq-vae's best setting on PriceRunner's validation queries.
     "rq-vae": ["tokenizer.kind=rq-vae", "tokenizer.commitment_weight=0.05"],
     "rq-kmeans": ["tokenizer.kind=rq-kmeans"],
     "joint without clusters": ["tokenizer.kind=joint", "tokenizer.cluster_weight=0"],
@@ -47,7 +47,7 @@ RESAMPLES = 2_000
 
 
 def held_out_products(data: Path, export: Path, splits: tuple[str, ...]) -> pd.DataFrame | None:
-    """Each offer's true product, and whether a query of these splits names that product."""
+    """Return each offer's true product, and whether a query of these splits names that product."""
     if not (data / "DERIVED_truth.csv.gz").exists():
         return None
     truth = pd.read_csv(data / "DERIVED_truth.csv.gz", dtype=str)
@@ -68,7 +68,7 @@ def hide_from_tokenizer(export: Path, hidden: set[str]) -> None:
 
 
 def code_quality(spark: SparkSession, export: Path, truth: pd.DataFrame) -> dict[str, Any]:
-    """On the held-out true products. A collision with any offer of the catalog counts."""
+    """Measure ALSP and collisions on the held-out true products. A collision with any offer of the catalog counts."""
     coded = pd.read_parquet(export / "sids", columns=["item_id", "codes"]).merge(truth, on="item_id")
     products_on_code = coded.groupby(coded.codes.map(tuple)).product_id.transform("nunique")
     held_out = coded[coded.is_held_out].rename(columns={"product_id": "cluster_id"})
@@ -101,7 +101,7 @@ def measure_row(
 
 
 def print_table(results: dict[str, dict[str, Any]]) -> None:
-    """Means with 95% intervals. Every row is resampled on the same queries, so the ratios are paired."""
+    """Print means with 95% intervals. Every row is resampled on the same queries, so the ratios are paired."""
     queries = len(results["bm25"]["scores"])
     draws = np.random.default_rng(0).integers(queries, size=(RESAMPLES, queries))
     values = {name: pd.DataFrame(result["scores"]) for name, result in results.items()}

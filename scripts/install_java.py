@@ -16,9 +16,9 @@ from cryptography.hazmat.primitives.serialization import BestAvailableEncryption
 from jobs.core.java import OWN_JAVA_PREFIX, use_java
 from sidmill.errors import InputError
 
-# Those that Spark 4.1 documents.
+# These are the Java versions that Spark 4.1 documents.
 SUPPORTED = (17, 21)
-# Every JDK ships its trust store with this one.
+# Every JDK ships its trust store with this password.
 STORE_PASSWORD = "changeit"
 
 
@@ -37,7 +37,10 @@ async def install_java() -> None:
 
 
 def trust_what_the_machine_trusts() -> None:
-    """As a distribution's own Java does. Behind a company's proxy, Maven Central is out of reach otherwise."""
+    """Add the machine's certificate authorities to Java's trust store, as a distribution's own Java has them.
+
+    Behind a company's proxy, Maven Central is out of reach otherwise.
+    """
     bundle = ssl.get_default_verify_paths().cafile
     if bundle is None:
         return

@@ -8,7 +8,7 @@ from pyspark.sql import functions as F
 
 
 def over_batches(function: Callable[..., pa.Array], return_type: str) -> Callable[..., Column]:
-    """A column function from one that takes and gives Arrow arrays."""
+    """Make a column function from a function that takes and returns Arrow arrays."""
 
     def apply(*arrays: pa.Array) -> pa.Array:
         return function(*arrays)
@@ -18,7 +18,7 @@ def over_batches(function: Callable[..., pa.Array], return_type: str) -> Callabl
 
 
 def over_values(function: Callable[..., Any], return_type: str) -> Callable[..., Column]:
-    """A column function from one on plain values, for logic that serving shares and SQL cannot express."""
+    """Make a column function from a function on plain values, for logic that serving shares and SQL cannot express."""
     arrow_type = pa.type_for_alias(return_type)
     return over_batches(
         lambda *arrays: pa.array(map(function, *(a.to_pylist() for a in arrays)), arrow_type), return_type
@@ -26,7 +26,7 @@ def over_values(function: Callable[..., Any], return_type: str) -> Callable[...,
 
 
 def over_distinct(function: Callable[[str], str], return_type: str) -> Callable[..., Column]:
-    """As `over_values`, for one column of few distinct texts. Null stays null."""
+    """Make a column function that calls `function` once for each distinct text of a batch. Null stays null."""
     return over_batches(partial(map_distinct, function, arrow_type=pa.type_for_alias(return_type)), return_type)
 
 

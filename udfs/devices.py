@@ -6,7 +6,10 @@ from pyspark import TaskContext
 
 
 def assigned_gpu() -> int | None:
-    """Its number as CUDA counts, if the job asks for GPUs with `spark.task.resource.gpu.amount`."""
+    """Return the CUDA number of the task's GPU, or None if Spark gave it none.
+
+    A job asks for GPUs with `spark.task.resource.gpu.amount`.
+    """
     context = TaskContext.get()
     resource = context.resources().get("gpu") if context else None
     if resource is None or not resource.addresses:
@@ -16,7 +19,10 @@ def assigned_gpu() -> int | None:
 
 
 def use_assigned_gpu() -> int | None:
-    """Make it the one that "cuda" means. A worker outlives its task, so cache a model under the number returned."""
+    """Make the task's GPU the one that "cuda" means, and return its number.
+
+    A worker outlives its task, so cache a model under that number.
+    """
     if (gpu := assigned_gpu()) is not None:
         # Spark's discovery script counts as nvidia-smi does. CUDA's own order is fastest first.
         os.environ.setdefault("CUDA_DEVICE_ORDER", "PCI_BUS_ID")

@@ -25,7 +25,7 @@ def _load(spec: EncoderSpec, precision: str, _gpu: int | None) -> Encoder:
 def embed_texts(
     batches: Iterator[pa.RecordBatch], spec: EncoderSpec, precision: str, batch_size: int
 ) -> Iterator[pa.RecordBatch]:
-    """Rows of `EMBEDDED_DDL` from (content_hash, text)."""
+    """Yield rows of `EMBEDDED_DDL` from rows of (content_hash, text)."""
     for batch in batches:
         vectors = load_encoder(spec, precision).encode_items(batch["text"].to_pylist(), batch_size)
         yield pa.record_batch({"content_hash": batch["content_hash"], "embedding": to_lists(vectors)})

@@ -46,29 +46,35 @@ _MERGED = pa.schema(
 
 @dataclass(frozen=True, kw_only=True)
 class Backend:
-    """How a worker builds its labeller."""
+    """The settings from which a worker builds its labeller."""
 
     spec: LabelerSpec
     folder: str | None = None
-    """The model's files, if Spark ships them."""
+    """The name of the folder with the model's files, if Spark ships them."""
     batch_size: int
     endpoint: "Endpoint | None" = None
     encoder: EncoderSpec | None = None
     shortlist: int = 0
     vocabulary_version: str | None = None
     vocabulary: "Broadcast[pa.Table] | None" = field(default=None, compare=False)
-    """With `intent`, and `spellings` for a local model or `embedding` for an endpoint."""
+    """The intents, in the column `intent`, with `spellings` for a local model or `embedding` for an endpoint."""
 
 
 def propose_intents(batches: Iterator[pa.RecordBatch], backend: Backend) -> Iterator[pa.RecordBatch]:
-    """Rows of `PROPOSED_DDL` from (content_hash, title, category, landing_text). Null if it could not be asked."""
+    """Yield rows of `PROPOSED_DDL` from rows of (content_hash, title, category, landing_text).
+
+    An ad's `intent` is null if the model could not be asked.
+    """
     for labeler, hashes, ads in _in_groups(batches, backend, np.inf):
         intents = [text and plain_intent(text) for text in labeler.propose(ads)]
         yield pa.record_batch([hashes, intents, [labeler.fault] * len(ads)], _PROPOSED)
 
 
 def label_ads(batches: Iterator[pa.RecordBatch], backend: Backend, deadline: float) -> Iterator[pa.RecordBatch]:
-    """Rows of `LABELLED_DDL`, from the same. Ads that `deadline` leaves no time for get no row."""
+    """Yield rows of `LABELLED_DDL` from rows of (content_hash, title, category, landing_text).
+
+    An ad that `deadline` leaves no time for gets no row.
+    """
     for labeler, hashes, ads in _in_groups(batches, backend, deadline):
         rows = [
             {"content_hash": content_hash, **labelled._asdict(), "fault": labeler.fault}
@@ -78,7 +84,7 @@ def label_ads(batches: Iterator[pa.RecordBatch], backend: Backend, deadline: flo
 
 
 def merge_category(proposed: pa.Table, encoder: EncoderSpec, min_similarity: float) -> pa.Table:
-    """Rows of `MERGED_DDL` from one category's (category, intent, support, is_known)."""
+    """Return rows of `MERGED_DDL` from one category's rows of (category, intent, support, is_known)."""
     rows = proposed.to_pylist()
     support = {row["intent"]: row["support"] for row in rows if not row["is_known"]}
     known = [row["intent"] for row in rows if row["is_known"]]
@@ -89,7 +95,7 @@ def merge_category(proposed: pa.Table, encoder: EncoderSpec, min_similarity: flo
 def count_tokens(
     spec: LabelerSpec, folder: str | None, titles: pa.Array, categories: pa.Array, landing_texts: pa.Array
 ) -> pa.Array:
-    """What a local model reads for each ad, after the part of the prompt that all ads share."""
+    """Count the tokens that a local model reads for each ad, after the part of the prompt that all ads share."""
     ads = map(Ad, *(column.to_pylist() for column in (titles, categories, landing_texts)))
     texts = [f" {ad.text(spec.max_ad_chars)}{spec.prompt.partition('{ad}')[2]}" for ad in ads]
     return pa.array(map(len, _tokenizer(_here(spec, folder))(texts, add_special_tokens=False)["input_ids"]), pa.int64())
@@ -98,7 +104,10 @@ def count_tokens(
 def _in_groups(
     batches: Iterator[pa.RecordBatch], backend: Backend, deadline: float
 ) -> Iterator[tuple[Labeler, list[str], list[Ad]]]:
-    """The first group ignores the deadline, so that even the smallest budget makes progress."""
+    """Yield the labeller with each group's hashes and ads, until the deadline.
+
+    The first group ignores the deadline, so that even the smallest budget makes progress.
+    """
     labeler = None
     for batch in batches:
         for start in range(0, batch.num_rows, backend.batch_size):
@@ -143,7 +152,10 @@ def _here(spec: LabelerSpec, folder: str | None) -> LabelerSpec:
 
 
 def _by_spelling(rows: Sequence[Mapping[str, Any]]) -> dict[str, str]:
-    """The model is prompted in lower case, whatever the case of a user's list."""
+    """Map each spelling to its intent.
+
+    An intent's own spelling is put in lower case, as the model is prompted so, whatever the case of a user's list.
+    """
     merged = {spelling: row["intent"] for row in rows for spelling in row["spellings"]}
     return merged | {row["intent"].lower(): row["intent"] for row in rows}
 

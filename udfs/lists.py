@@ -1,4 +1,7 @@
-"""Between one row for each pair and one row of parallel lists for each listing. Spark's costs are by the row."""
+"""Converts between one row for each pair and one row of parallel lists for each listing.
+
+Lists are cheaper to move, because Spark's costs are by the row.
+"""
 
 from collections.abc import Sequence
 
@@ -10,7 +13,7 @@ from sidmill.matching.arrays import starts_run
 
 
 def nested(rows: pa.Table, keys: Sequence[str]) -> pa.Table:
-    """The other columns become lists, one for each run of the first key."""
+    """Return one row for each run of the first key, in which the columns that are not `keys` are lists."""
     ids = rows[keys[0]].to_numpy()
     starts = np.flatnonzero(starts_run(ids))
     offsets = pa.array(np.r_[starts, len(ids)], pa.int32())
@@ -23,7 +26,7 @@ def nested(rows: pa.Table, keys: Sequence[str]) -> pa.Table:
 
 
 def flat(rows: pa.Table) -> pa.Table:
-    """The reverse of `nested`."""
+    """Return one row for each entry of the parallel lists, which undoes `nested`."""
     lists = [field.name for field in rows.schema if pa.types.is_list(field.type)]
     owners = pc.list_parent_indices(rows[lists[0]].combine_chunks())
     return pa.table(

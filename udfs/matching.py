@@ -63,7 +63,7 @@ def blocks(listings: Batches, counts: TermCounts, is_increment: bool) -> Batches
 
 
 def near(members: pa.Table, counts: TermCounts, limit: int) -> pa.Table:
-    """`members` are rows of `BLOCKS_DDL` that make up whole blocks."""
+    """Return lists of each listing's nearest within `members`, rows of `BLOCKS_DDL` that make up whole blocks."""
     ids, first, rows = np.unique(members["listing_id"].to_numpy(), return_index=True, return_inverse=True)
     listings = members.take(first)
     a, b, steps = nearest_in_blocks(listings, rows, members["block"].to_numpy(), counts, limit)
@@ -73,7 +73,10 @@ def near(members: pa.Table, counts: TermCounts, limit: int) -> pa.Table:
 
 
 def nearest(lists: pa.Table, limit: int) -> pa.Table:
-    """From all that each listing met in its blocks, some of them more than once. Ties go to the lower id."""
+    """Return each listing's `limit` nearest among all that it met in its blocks.
+
+    A listing may have met another more than once. Ties go to the lower id.
+    """
     ids, rows = np.unique(lists["listing_id"].to_numpy(), return_inverse=True)
     met = flat(lists.select(["other_id", "cosine"]).append_column("row", [rows]))
     encoded = met["other_id"].combine_chunks().dictionary_encode()
@@ -92,13 +95,16 @@ def nearest(lists: pa.Table, limit: int) -> pa.Table:
 
 
 def compare(pairs: pa.Table, listings: pa.Table, model: Model) -> pa.Table:
-    """Pairs below the floor of likeness are dropped, but for the nearest, which a review may still ask about."""
+    """Return each listing's pairs as lists, with their likeness.
+
+    Pairs below the floor of likeness are dropped, except a listing's two nearest, which a review may still ask about.
+    """
     found = with_likeness(pairs, listings, model).filter((pc.field("likeness") > FLOOR) | (pc.field("rank") <= 2))
     return nested(found.select(["listing_id", *PAIR]).sort_by("listing_id"), ["listing_id"])
 
 
 def score(lists: pa.Table, model: Model) -> pa.Table:
-    """Scores the lists that are the shard's own. The others are the candidates of their other ends."""
+    """Score the lists that are the shard's own. The other lists hold the candidates of those pairs' other ends."""
     pairs = flat(lists)
     own = pairs.filter(pairs["is_own"]).select(["listing_id", *PAIR])
     own = own.sort_by([("listing_id", "ascending"), ("other_id", "ascending")])
@@ -107,14 +113,17 @@ def score(lists: pa.Table, model: Model) -> pa.Table:
 
 
 def connect(edges: Batches) -> Batches:
-    """The components of one partition's edges."""
+    """Yield (node, component) for the nodes of one partition's edges."""
     if batches := list(edges):
         a, b = (end.to_numpy() for end in pa.Table.from_batches(batches).columns)
         yield pa.record_batch(list(lowest_connected(a, b)), ["node", "component"])
 
 
 def link(listings: pa.Table, model: Model, threshold: float, one_offer_per_seller: bool) -> pa.Table:
-    """`listings` make up whole components. Most hold one offer, and need no linking."""
+    """Cluster `listings`, which make up whole components, and return rows of `LINKED_DDL`.
+
+    Most components hold one offer, and need no linking.
+    """
     _, component, sizes = np.unique(listings["component_hash"].to_numpy(), return_inverse=True, return_counts=True)
     is_lone = (sizes[component] == 1) & (pc.list_value_length(listings["offers"]).to_numpy() == 1)
     lone = flat(listings.select(["listing_id", "component_hash", "offers"]).filter(is_lone)).flatten()

@@ -12,14 +12,17 @@ REASSIGNED_DDL = "item_id string, codes array<int>"
 
 
 def quantize(tokenizer: Tokenizer, embeddings: pa.Array) -> pa.Array:
-    """Structs of `QUANTIZED_DDL`. The distances are left empty unless reassignment needs them."""
+    """Return a struct of `QUANTIZED_DDL` for each vector. The distances are empty unless reassignment needs them."""
     codes, distances = tokenizer.quantize(to_matrix(embeddings))
     needed = distances if tokenizer.reassigns_last_level else distances[:, :0]
     return pa.StructArray.from_arrays([to_lists(codes), to_lists(needed)], ["codes", "last_distances"])
 
 
 def reassign_prefix(codewords: int, rows: pa.Table) -> pa.Table:
-    """Rows of `REASSIGNED_DDL`, from one prefix's new items and, with no item_id, the codes ever held in it."""
+    """Return rows of `REASSIGNED_DDL` for the new items of one prefix.
+
+    `rows` holds those items and, with a null `item_id`, all the codes that were ever held under the prefix.
+    """
     is_new = pc.field("item_id").is_valid()
     new, held = rows.filter(is_new).sort_by("item_id"), rows.filter(~is_new)
     codes = np.array(to_matrix(new["codes"]))

@@ -1,4 +1,4 @@
-"""A constrained decoding step, against transformers' `prefix_allowed_tokens_fn`."""
+"""Times a constrained decoding step against transformers' `prefix_allowed_tokens_fn`."""
 
 import timeit
 from collections import defaultdict
@@ -31,7 +31,7 @@ def measure(bench: Bench) -> None:
 
 
 def time_steps(count: int, text_tokens: int) -> Figures:
-    """From the next token's log-probabilities to the next beams, at each level where the beam is full."""
+    """Time the step from the next token's log-probabilities to the next beams, at each level with a full beam."""
     rng = np.random.default_rng(0)
     codes = pd.DataFrame(rng.integers(SPELLING.codewords, size=(count, SPELLING.levels)))
     sids = SPELLING.token_positions(codes.to_numpy(), codes.groupby(list(codes.columns)).cumcount().to_numpy())

@@ -1,4 +1,4 @@
-"""`embed` on Home Depot, against sentence-transformers."""
+"""Times `embed` on Home Depot against sentence-transformers."""
 
 import time
 from functools import partial
@@ -46,7 +46,7 @@ def write_texts(location: str, out: str) -> None:
 
 
 def encode_with_peer(texts: str, out: str) -> Figures:
-    """`encode` alone is timed, with its defaults and all cores. It has the job's texts and limit on tokens."""
+    """Time the peer's `encode` alone, with its defaults and all cores, on the job's texts and limit on tokens."""
     import torch
     from sentence_transformers import SentenceTransformer
 

@@ -1,4 +1,4 @@
-"""The least that a job can do. It stands alone, so that its process imports nothing else."""
+"""The least work that a job can do. This module stands alone, so that its process imports nothing else."""
 
 from jobs.core.session import start_spark
 

@@ -1,4 +1,4 @@
-"""`ad-index` on 1,000 of Home Depot's products as ads, against transformers' `generate`."""
+"""Times `ad-index` on 1,000 of Home Depot's products as ads, against transformers' `generate`."""
 
 import time
 from collections import defaultdict
@@ -16,7 +16,7 @@ from sidmill.ads.keys import KeyTokens, title_spans
 from sidmill.ads.labeler import Ad, filled
 
 ADS = 1_000
-# All of them would take the peer about an hour, at the same cost for each batch.
+# The peer labels only this many ads. All would take it about an hour, at the same cost for each batch.
 PEER_ADS = 40
 PEER_BATCH = 8
 
@@ -43,7 +43,7 @@ def measure(bench: Bench) -> None:
 
 
 def label_with_peer(warehouse: str) -> Figures:
-    """The same model, precision, prompt, beams and allowed keys. Only `generate` is timed."""
+    """Label ads with `generate`, on our model, precision, prompt, beams and allowed keys. Only `generate` is timed."""
     import torch
 
     from sidmill.ads.local import MAX_TOKENS_PER_WORD, SPARE_BEAMS

@@ -1,4 +1,4 @@
-"""`clusters` against Splink on Spark, and its growth from a tenth of `barcodes` to all."""
+"""Times `clusters` against Splink on Spark, and measures its growth from a tenth of `barcodes` to all."""
 
 from functools import partial
 from importlib.util import find_spec

@@ -1,4 +1,4 @@
-"""Each trainer with its data loader, against the same steps on batches that are already in memory."""
+"""Times each trainer with its data loader, against the same steps on batches that are already in memory."""
 
 import tempfile
 import time
@@ -10,7 +10,7 @@ from unittest.mock import patch
 from benchmarks.speed.timing import Bench, Figures, call, show, sidmill
 from benchmarks.speed.warehouses import pricerunner_run
 
-# A whole number of the stream's pools, and some seconds of work.
+# Each count of steps is a whole number of the stream's pools, and takes some seconds.
 STEPS = {"tokenizer": 480, "retriever": 160, "gdr": 96, "onepiece": 96, "ad-labeler": 16}
 
 
@@ -27,7 +27,10 @@ def measure(bench: Bench) -> None:
 
 
 def train_both_ways(kind: str, data: str, steps: int) -> Figures:
-    """Batches differ in length, so one batch alone would compare lengths. All of them are held instead."""
+    """Time a trainer with its loader, and then on the same batches held in memory.
+
+    All the batches are held, since they differ in length: repeating one batch would compare lengths, not loaders.
+    """
     from jobs.cli import app
     from sidmill.training.loop import Trainer
 

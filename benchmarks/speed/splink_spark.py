@@ -1,4 +1,4 @@
-"""Splink on Spark, from `items` to stored clusters, with the comparisons of the DuckDB peer."""
+"""Runs Splink on Spark, from `items` to stored clusters, with the comparisons of the DuckDB peer."""
 
 import logging
 import time
@@ -53,7 +53,7 @@ def link_with_splink(warehouse: str, out: str) -> Figures:
 
 
 def _records(items: DataFrame) -> DataFrame:
-    """Each title's words, its model numbers, and its four rarest words that another title has too."""
+    """Return each title's words, its model numbers, and its four rarest words that another title has too."""
     found = F.regexp_extract_all(F.regexp_replace(F.lower("title"), "[-/.]", ""), F.lit(r"[\p{L}\p{N}]+"), 0)
     titles = items.select("item_id", F.array_distinct(found).alias("words"))
     uses = titles.select("item_id", F.explode("words").alias("word"))

@@ -14,7 +14,7 @@ from typing import Any
 
 import psutil
 
-# Numbers by name. `seconds` is always one.
+# Figures are a run's measurements by name. They always include `seconds`.
 Figures = dict[str, float]
 LONG_RUN_SECONDS = 600
 _CALL = """
@@ -31,7 +31,10 @@ class Bench:
     repeats: int
 
     def medians(self, name: str, run: Callable[[], Figures]) -> Figures:
-        """Of each figure, over the `runs` of this name that the work folder holds, after making those it lacks."""
+        """Return each figure's median over the runs of this name, and the number of `runs`.
+
+        The runs that the work folder holds are reused, and those that it lacks are made first.
+        """
         path = self.work / "runs" / f"{name}.json"
         path.parent.mkdir(parents=True, exist_ok=True)
         runs = json.loads(path.read_text()) if path.exists() else []
@@ -42,7 +45,7 @@ class Bench:
         return {figure: statistics.median(each[figure] for each in runs) for figure in runs[0]} | {"runs": len(runs)}
 
     def made(self, name: str, make: Callable[[Path], object]) -> Path:
-        """A file or folder that is not timed, and is made once."""
+        """Return the path of a file or folder in the work folder, which `make` builds once and untimed."""
         path, marker = self.work / name, self.work / f"{name}.done"
         if not marker.exists():
             self.work.mkdir(parents=True, exist_ok=True)
@@ -52,20 +55,23 @@ class Bench:
         return path
 
     def fresh(self, name: str, copy_of: Path | None = None) -> Path:
-        """A place for a warehouse that a run will change."""
+        """Return a path for a warehouse that a run will change. The path is cleared, or holds a copy of `copy_of`."""
         shutil.rmtree(path := self.work / name, ignore_errors=True)
         return shutil.copytree(copy_of, path) if copy_of else path
 
 
 def call(function: Callable[..., Figures | None], *arguments: Any) -> Figures:
-    """The function's own figures, over those of its process. Paths arrive as text."""
+    """Run a function in a new process, and return the process's figures updated with the function's own.
+
+    Paths among the arguments arrive as text.
+    """
     described = json.dumps([function.__module__, function.__name__, arguments], default=str)
     figures, printed = _watched([sys.executable, "-c", _CALL, described])
     return figures | (json.loads(printed.splitlines()[-1]) or {})
 
 
 def sidmill(*arguments: object) -> Figures:
-    """A whole command, as a scheduler would start it."""
+    """Run a whole command as a scheduler would start it, and return its time and peak memory."""
     return _watched([sys.executable, "-m", "jobs.submit", *map(str, arguments)])[0]
 
 
@@ -84,7 +90,7 @@ def took(figures: Figures) -> str:
 
 
 def _watched(command: Sequence[str]) -> tuple[Figures, str]:
-    """The process's time, the peak resident sizes of itself and of its JVM, and what it printed."""
+    """Run a command, and return its time, the peak resident sizes of it and of its JVM, and what it printed."""
     peaks = {"python_gb": 0.0, "jvm_gb": 0.0}
     with tempfile.TemporaryFile("w+") as printed, tempfile.TemporaryFile("w+") as errors:
         started, jvms = time.monotonic(), []

@@ -12,7 +12,7 @@ Keep = Callable[[DataFrame], DataFrame]
 
 
 def components(edges: DataFrame, keep: Keep, edges_per_task: int = EDGES_PER_TASK) -> DataFrame:
-    """(node, component) for the nodes of the edges (a, b). A component is named after its lowest node.
+    """Return (node, component) for the nodes of the edges (a, b). A component is named after its lowest node.
 
     `keep` cuts the lineage. With hashes as nodes, the number of rounds is logarithmic in the graph's size.
     """

@@ -1,4 +1,4 @@
-"""Why an offer is in its cluster, and why two offers are or are not in one."""
+"""Explains why an offer is in its cluster, and why two offers are or are not in one."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -38,7 +38,7 @@ _REASONS = {
 
 
 def explain(spark: SparkSession, options: RunOptions, item_id: str, other_id: str | None = None) -> str:
-    """Text for a person. It describes the last run of `clusters`, with that run's settings."""
+    """Return text that explains one offer or a pair, as of the last run of `clusters` and with that run's settings."""
     explainer = _Explainer(Warehouse(spark, options.warehouse), options)
     offer = explainer.offer(item_id)
     is_alone = other_id is None or other_id == item_id
@@ -106,7 +106,7 @@ class _Explainer:
             yield from self._score(a, b)
 
     def _members(self, a: Row, b: Row) -> DataFrame:
-        """The offers of both clusters as the matcher reads them, these two first."""
+        """Return the offers of both clusters as the matcher reads them, with `a` and `b` first."""
         members = self.offers.where(F.col("cluster_id").isin(a["cluster_id"], b["cluster_id"]))
         labels = stored_labels(self.warehouse.read(CLUSTER_LABELS))
         read = parsed(members.select(*ITEMS.column_names), said_of_offers(labels, self.warehouse.read(GIVEN_CLUSTERS)))

@@ -1,4 +1,4 @@
-"""From scored listings to clusters, one connected component at a time."""
+"""Links scored listings into clusters, one connected component at a time."""
 
 from pyspark import Broadcast
 from pyspark.sql import Column, DataFrame, Window
@@ -14,13 +14,14 @@ _HARD_KEYS = ("gtin", "mpn", "group")
 
 
 def in_components(listings: DataFrame, settings: ClustersSettings, keep: Keep) -> DataFrame:
-    """What linkage needs of each listing. No cluster spans two values of `component_hash`.
+    """Return what linkage needs of each listing, with a `component_hash`. No cluster spans two values of that hash.
 
     The hash covers all that decides a component's clusters, so an unchanged one need not be linked again.
     """
     listings = _without_placeholder_keys(listings, settings.max_offers_per_key)
     offers = listings.select("listing_id", "title_key", F.inline("offers"))
-    shared = _keys(offers, [*_HARD_KEYS, "given", "label_group", *["title_key"] * settings.one_offer_per_seller])
+    title_keys = ["title_key"] if settings.one_offer_per_seller else []
+    shared = _keys(offers, [*_HARD_KEYS, "given", "label_group", *title_keys])
     by_key = shared.select(
         F.min("listing_id").over(Window.partitionBy("key")).alias("a"), F.col("listing_id").alias("b")
     )
@@ -35,7 +36,7 @@ def in_components(listings: DataFrame, settings: ClustersSettings, keep: Keep) -
 
 
 def linked_offers(placed: DataFrame, model: Broadcast[Model], settings: ClustersSettings, shards: int) -> DataFrame:
-    """One row for each offer. Those of one cluster share `lowest_item_id`."""
+    """Return one row for each offer. The offers of one cluster share `lowest_item_id`."""
     threshold, seller_rule = settings.threshold, settings.one_offer_per_seller
     sharded = placed.withColumn("shard", F.pmod("component_hash", F.lit(shards)).cast("int"))
     return by_shard(sharded, shards).applyInArrow(
@@ -53,7 +54,10 @@ def _key(kind: str, value: Column) -> Column:
 
 
 def _without_placeholder_keys(listings: DataFrame, max_offers: int) -> DataFrame:
-    """There are at most three such keys for every `max_offers` offers, so the driver can hold them."""
+    """Set to null each hard key that more than `max_offers` offers have.
+
+    There are at most three such keys for every `max_offers` offers, so the driver can hold them.
+    """
     keys = _keys(listings.select("listing_id", F.inline("offers")), list(_HARD_KEYS))
     crowded = keys.groupBy("key").count().where(F.col("count") > max_offers).toArrow()["key"].to_pylist()
     if not crowded:

@@ -1,4 +1,4 @@
-"""From offers to listings. Offers that differ only in size and colour are one listing, which is scored once."""
+"""Groups offers into listings. Offers that differ only in size and colour are one listing, which is scored once."""
 
 from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
@@ -13,7 +13,7 @@ _OFFER = ["item_id", "variant", "seller", "gtin", "mpn", "group", "given", "labe
 
 
 def listings_of(items: DataFrame, by_offer: DataFrame | None, settings: ClustersSettings) -> DataFrame:
-    """One row for each listing: its `PROFILE`, its `offers`, and a `listing_id` that changes with the profile."""
+    """Return one row for each listing: its `PROFILE`, its `offers`, and a `listing_id` that follows the profile."""
     offers = parsed(items, by_offer)
     same_title = Window.partitionBy("title_key")
     is_placeholder = (F.count("*").over(same_title) > settings.max_offers_per_key) | (F.col("terms") == "")
@@ -39,7 +39,7 @@ def listings_of(items: DataFrame, by_offer: DataFrame | None, settings: Clusters
 
 
 def parsed(items: DataFrame, by_offer: DataFrame | None) -> DataFrame:
-    """Offers as the matcher reads them, with what the user has said about each."""
+    """Return the offers as the matcher reads them, with the user's given clusters and labels from `by_offer`."""
     offers = items.drop("category", "attributes", "available").mapInArrow(parse_offers, from_arrow_schema(OFFERS))
     if by_offer is not None:
         return offers.join(by_offer, "item_id", "left")
@@ -50,7 +50,10 @@ def parsed(items: DataFrame, by_offer: DataFrame | None) -> DataFrame:
 
 
 def grouped(offers: DataFrame, compare_variants: bool) -> DataFrame:
-    """Offers by `listing_key`. The one that says most speaks for the listing."""
+    """Group offers by `listing_key`. A listing takes its profile from the offer that says most.
+
+    An offer with a description is preferred, then one with a price, and then the lowest `item_id`.
+    """
     says_least = F.struct(F.col("description") == "", F.col("price").isNull(), "item_id")
     listings = offers.groupBy("listing_key").agg(
         F.min_by(F.struct("title_key", *PROFILE[:-1]), says_least).alias("first"),

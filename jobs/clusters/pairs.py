@@ -20,7 +20,7 @@ SHARDS_PER_TASK = 6
 def nearest_pairs(
     listings: DataFrame, model: Broadcast[Model], limit: int, shards: int, is_increment: bool
 ) -> DataFrame:
-    """Each listing's `limit` nearest titles, among the pairs of which one end `is_new`."""
+    """Return each listing's `limit` nearest titles, among the pairs of which one end `is_new`."""
 
     def in_their_blocks(some: DataFrame) -> DataFrame:
         return some.select("listing_id", F.col("shard").alias("home"), "terms", "is_new").mapInArrow(
@@ -37,10 +37,10 @@ def nearest_pairs(
 
 
 def compared_pairs(nearest: DataFrame, listings: DataFrame, model: Broadcast[Model], shards: int) -> DataFrame:
-    """Lists of the pairs with their likeness, without most of those that are too unlike to matter."""
+    """Return each listing's pairs as lists with their likeness, without most of those too unlike to matter."""
     ends = nearest.select("shard", "other_id").union(nearest.where("rank = 1").select("shard", "listing_id"))
     profiles = ends.toDF("shard", "listing_id").distinct().join(listings.select("listing_id", *PROFILE), "listing_id")
-    # Fresh names, since Spark confuses the columns of two sides that stem from one frame.
+    # The columns get fresh aliases, since Spark confuses the columns of two sides that stem from one frame.
     profiles = profiles.select(*(F.col(name).alias(name) for name in profiles.columns))
     return (
         by_shard(nearest.drop("cosine"), shards)
@@ -50,19 +50,22 @@ def compared_pairs(nearest: DataFrame, listings: DataFrame, model: Broadcast[Mod
 
 
 def scored_pairs(lists: DataFrame, listings: DataFrame, model: Broadcast[Model], shards: int) -> DataFrame:
-    """The `candidates` of these `listings`. A pair's score depends on the other pairs of both its ends."""
+    """Return the scored `candidates` of these `listings`. A pair's score depends on the other pairs of both ends."""
     homes = listings.select("listing_id", "shard")
     own = lists.join(homes, "listing_id", "inner")
     partners = own.select("shard", F.inline(F.arrays_zip("other_id", "likeness"))).where(F.col("likeness") > FLOOR)
-    visitors = partners.select(F.col("other_id").alias("listing_id"), "shard").subtract(homes)
-    theirs = lists.join(visitors, "listing_id", "inner")
+    other_ends = partners.select(F.col("other_id").alias("listing_id"), "shard").subtract(homes)
+    theirs = lists.join(other_ends, "listing_id", "inner")
     both = own.withColumn("is_own", F.lit(True)).unionByName(theirs.withColumn("is_own", F.lit(False)))
     scored = by_shard(both, shards).applyInArrow(lambda shard: matching.score(shard, model.value), matching.SCORED_DDL)
     return scored.select("listing_id", F.arrays_zip(*PAIR, "score").alias("candidates"))
 
 
 def by_shard(rows: DataFrame, shards: int) -> GroupedData:
-    """With a set number of tasks: Spark would size them by their bytes, which are few for the work they cause."""
+    """Group the rows by shard, in a set number of tasks.
+
+    Spark would size the tasks by the rows' bytes, which are few for the work that they cause.
+    """
     cores = rows.sparkSession.sparkContext.defaultParallelism
     tasks = min(shards, cores * max(1, shards // (SHARDS_PER_TASK * cores)))
     return rows.repartitionById(tasks, "shard").groupBy("shard")

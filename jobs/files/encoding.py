@@ -1,4 +1,4 @@
-"""Which encoding a text file has."""
+"""Detects a text file's encoding."""
 
 import codecs
 
@@ -6,7 +6,8 @@ import chardet
 
 from udfs.files.rows import wrong_encoding
 
-# What spreadsheets and shops' back ends save. Among all code pages, a few accented letters point to the wrong one.
+# Detection chooses among the encodings that spreadsheets and shops' back ends save. If it had all code pages to choose
+# from, a few accented letters would point to the wrong one.
 ENCODINGS = (
     *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "mac-roman", "koi8-r"),
     *(

@@ -14,7 +14,7 @@ from sidmill.errors import InputError
 
 
 def write_index(sids: DataFrame, path: str) -> None:
-    """From rows of `item_sids`, one item on each line. The collision tokens are kept, so entries are unique."""
+    """Write rows of `item_sids` as an index, one item on each line. Collision tokens stay, so entries are unique."""
 
     def respelled(token: Column, at: Column) -> Column:
         is_last = at == F.regexp_count("sid", F.lit("<")) - 1
@@ -33,7 +33,7 @@ def write_index(sids: DataFrame, path: str) -> None:
 
 @contextmanager
 def read_index(spark: SparkSession, path: str) -> Iterator[DataFrame]:
-    """Its entries as `item_id` and `codes`, in the shape that `read_rows` gives."""
+    """Yield the index's entries as `item_id` and `codes`, in the shape that `read_rows` gives."""
     whole = spark.read.text([literal_path(source.path) for source in locate(spark, path)], wholetext=True)
     entries = whole.select(
         F.explode(F.from_json(F.ltrim("value", F.lit("\ufeff")), "map<string, string>")).alias("item_id", "codes")

@@ -33,7 +33,7 @@ def delimited_layout(head: bytes, encoding: str, parts: Sequence[Part]) -> Delim
     candidates = list(islice(rough, ROWS_ABOVE_HEADER + 2))
     if not candidates:
         raise UnreadableError(_EMPTY)
-    start, _ = max(candidates, key=lambda row: _promise(row, parts))
+    start, _ = max(candidates, key=lambda row: _header_score(row, parts))
     separator = _separator(lines[start:])
 
     reader = csv.reader(lines[start:], delimiter=separator, skipinitialspace=True)
@@ -53,13 +53,16 @@ def delimited_layout(head: bytes, encoding: str, parts: Sequence[Part]) -> Delim
 
 
 def json_layout(head: bytes, encoding: str, parts: Sequence[Part], *, is_whole: bool) -> RecordLayout:
-    """One document if it opens with an array, spreads an object over lines, or is one object around its rows."""
+    """Return the layout of a JSON file, which is either one document or JSON Lines.
+
+    It is one document if it opens with an array, spreads an object over lines, or is one object around its rows.
+    """
     first, _, rest = decoded(head, encoding).strip().partition("\n")
     is_document = first.startswith("[") or first.rstrip().endswith(("{", "["))
     if not (is_document or rest) and re.search(r":\s*\[\s*\{", first):
         is_document = True
         with suppress(RecursionError, ValueError):
-            is_document = _promise((0, list(json.loads(first))), parts)[0] < sum(part.required for part in parts)
+            is_document = _header_score((0, list(json.loads(first))), parts)[0] < sum(part.required for part in parts)
     parse = json_array if is_document else json_lines
     columns = first_fields(parse, head, encoding, is_whole=is_whole)
     if not columns:
@@ -75,7 +78,7 @@ def xml_layout(head: bytes, *, is_whole: bool) -> RecordLayout:
 
 
 def sheet_layout(content: bytes, parts: Sequence[Part], name: str | None) -> SheetLayout:
-    """Of the sheet with that `name`, or else the one visible sheet that has the required columns."""
+    """Return the layout of the sheet with that `name`, or else of the one visible sheet with the required columns."""
     headers = {}
     with opened_workbook(content) as workbook:
         names = [sheet.title for sheet in workbook.worksheets]
@@ -83,16 +86,16 @@ def sheet_layout(content: bytes, parts: Sequence[Part], name: str | None) -> She
             if sheet.title.casefold() == name.casefold() if name else sheet.sheet_state == "visible":
                 filled = (row for row in sheet_rows(sheet) if "".join(row[1]).strip())
                 if first_rows := list(islice(filled, ROWS_ABOVE_HEADER + 2)):
-                    headers[sheet.title] = max(first_rows, key=lambda row: _promise(row, parts))
+                    headers[sheet.title] = max(first_rows, key=lambda row: _header_score(row, parts))
     if not headers:
         raise UnreadableError(f"has no sheet {name} with rows. Its sheets are: {', '.join(names)}." if name else _EMPTY)
     required = sum(part.required for part in parts)
-    fitting = [title for title, header in headers.items() if _promise(header, parts)[0] == required]
+    fitting = [title for title, header in headers.items() if _header_score(header, parts)[0] == required]
     if len(fitting) > 1:
         raise UnreadableError(
             f"has several sheets that could be meant: {', '.join(fitting)}. Name one with --set ingest.sheet=NAME."
         )
-    title = max(headers, key=lambda title: _promise(headers[title], parts))
+    title = max(headers, key=lambda title: _header_score(headers[title], parts))
     line, header = headers[title]
     return SheetLayout(title, header[: _named_width(header)], line)
 
@@ -104,8 +107,8 @@ def decoded(head: bytes, encoding: str) -> str:
         raise wrong_encoding(encoding) from None
 
 
-def _promise(row: NumberedRow, parts: Sequence[Part]) -> tuple[int, int, int]:
-    """The header is the first row that names the most of the required columns."""
+def _header_score(row: NumberedRow, parts: Sequence[Part]) -> tuple[int, int, int]:
+    """Score a row as a header. The highest score goes to the first row that names the most required columns."""
     number, cells = row
     keys = set(map(column_key, cells[: MAX_COLUMNS + 1]))
     found = [part for part in parts if keys.intersection(part.keys)]
@@ -113,7 +116,7 @@ def _promise(row: NumberedRow, parts: Sequence[Part]) -> tuple[int, int, int]:
 
 
 def _separator(lines: Sequence[str]) -> str:
-    """From the header on."""
+    """Detect the separator from the file's lines, which start at the header."""
     unquoted = re.sub(r'"[^"]*"', "", lines[0])
     possible = [separator for separator in SEPARATORS if separator in unquoted] or [","]
     sample = "".join(lines[:20])[: len(lines[0]) + DIALECT_SAMPLE_CHARS]

@@ -12,5 +12,5 @@ def escape_formula(text: Column) -> Column:
 
 
 def as_typed(text: Column) -> Column:
-    """Without that apostrophe, and without the `="007"` in which exports wrap digits to keep their zeros."""
+    """Remove the apostrophe that `escape_formula` adds, and the `="007"` in which exports keep leading zeros."""
     return F.regexp_replace(F.regexp_replace(text, r'^="(\d+)"$', "$1"), f"^'(?={_FORMULA})", "")

@@ -38,7 +38,7 @@ def ad_figures(warehouse: Warehouse) -> dict[str, Any]:
 
 
 def churn(index: DataFrame, hours: Sequence[datetime]) -> list[dict[str, Any]]:
-    """For each hour after the first, the pairs of key and ad that were `added` and `removed` since the one before."""
+    """Count the (key, ad) pairs that each hour after the first has `added` and `removed` since the hour before."""
     if len(hours) < 2:
         return []
     postings = index.where(F.col("hour").isin(*hours)).select(

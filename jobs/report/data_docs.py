@@ -7,7 +7,7 @@ from typing import Any
 
 from jobs.core.gate import great_expectations
 
-_NEEDS_THE_SITE = (
+_SCRIPTS_AND_LINKS = (
     r'(?s)<script\b.*?</script>|</?(?:a|img|link)\b[^>]*>| on\w+="[^"]*"|@font-face\s*\{.*?\}|url\([^)]*\)'
 )
 _OFFLINE = """<head>
@@ -24,7 +24,10 @@ td, th { border-bottom: 1px solid #ddd; padding: 4px 12px; text-align: left; }
 
 
 def data_docs(checks: Sequence[Mapping[str, Any]], at: datetime) -> str:
-    """It has counts, and no row of the user's. What it would fetch from CDNs, and its links, are taken out."""
+    """Render the checks as a page that holds counts, and no row of the user's data.
+
+    The page's links, and all that it would fetch from CDNs, are taken out.
+    """
     gx = great_expectations()
     from great_expectations.render.renderer import ValidationResultsPageRenderer
     from great_expectations.render.view import DefaultJinjaPageView
@@ -43,11 +46,11 @@ def data_docs(checks: Sequence[Mapping[str, Any]], at: datetime) -> str:
         meta={"run_id": gx.RunIdentifier("gates", at), "great_expectations_version": gx.__version__},
     )
     page = DefaultJinjaPageView().render(ValidationResultsPageRenderer().render(validation), show_how_to_buttons=False)
-    return re.sub(_NEEDS_THE_SITE, "", page).replace("<head>", _OFFLINE, 1)
+    return re.sub(_SCRIPTS_AND_LINKS, "", page).replace("<head>", _OFFLINE, 1)
 
 
 def _result(gx: Any, check: Mapping[str, Any]) -> Any:
-    """Grouped by table, where Great Expectations groups by column."""
+    """Return one check as a result. Its table is given as the column, by which Great Expectations groups results."""
     described = gx.expectations.ExpectColumnMeanToBeBetween(
         column=check["table_name"],
         max_value=1,

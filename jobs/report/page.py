@@ -46,7 +46,7 @@ def _columns(rows: Iterable[Mapping[str, Any]], time: str, *names: str) -> plots
 
 
 def _counts(runs: Iterable[Mapping[str, Any]], job: str, *endings: str) -> plots.Series:
-    """Those of a job's counts whose names end so, over its runs."""
+    """Return a series over the job's runs for each of its counts whose name has one of the `endings`."""
     series = defaultdict(list)
     for run in runs:
         for name, count in run["counts"].items():
@@ -57,7 +57,7 @@ def _counts(runs: Iterable[Mapping[str, Any]], job: str, *endings: str) -> plots
 
 
 def _seconds(runs: Iterable[Mapping[str, Any]]) -> plots.Series:
-    """By job, with its scopes added up. The slowest job comes first."""
+    """Return a series of seconds for each job, with its scopes added up. The slowest job comes first."""
     totals: dict[str, dict[str, float]] = defaultdict(lambda: defaultdict(float))
     for run in runs:
         totals[run["job"]][run["at"]] += run["seconds"]

@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 from matplotlib.ticker import FuncFormatter
 
-# Okabe and Ito's palette, which colour-blind readers can tell apart.
+# This is Okabe and Ito's palette, which colour-blind readers can tell apart.
 COLOURS = ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#777777", "#000000"]
 _STYLE: Any = {
     "axes.prop_cycle": cycler(linestyle=["-", "--"]) * cycler(color=COLOURS),
@@ -30,7 +30,7 @@ _STYLE: Any = {
 }
 _NUMBERS = FuncFormatter(lambda value, _: f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}")
 
-# Each line's times, in ISO 8601, and values.
+# A series maps each line's name to its points, which are a time in ISO 8601 and a value.
 Series = Mapping[str, Sequence[tuple[str, float]]]
 
 
@@ -57,7 +57,7 @@ def curves(title: str, x_label: str, lines: Mapping[str, Sequence[float]]) -> Ma
 
 @mpl.rc_context(_STYLE)
 def timeline(title: str, series: Series) -> Markup:
-    """Bars, if all the points have one time, and nothing if there are none."""
+    """Plot lines over time. Plot bars instead if all the points have one time, and nothing if there are no points."""
     lines = {
         name: [(datetime.fromisoformat(at), value) for at, value in points] for name, points in series.items() if points
     }

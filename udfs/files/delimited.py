@@ -1,4 +1,4 @@
-"""Delimited text.
+"""Parses delimited text in place of Spark's CSV reader.
 
 Spark's CSV reader binds a folder's files by position, and lets one stray quote swallow the rows after it.
 """
@@ -25,10 +25,10 @@ class DelimitedLayout:
     columns: Sequence[str]
     header_ends_on_line: int
     widths: frozenset[int]
-    """How many cells a sound row may have."""
+    """The numbers of cells that a sound row may have."""
 
     def rows(self, content: BinaryIO, wanted: Sequence[Wanted]) -> Iterator[Row]:
-        """Every row below the header, but for empty ones and the header's repeats."""
+        """Yield every row below the header, except empty rows and repeats of the header."""
         csv.field_size_limit(MAX_ROW_CHARS)
         lines, header = io.TextIOWrapper(content, self.encoding, newline=""), self.columns
         numbered = islice(enumerate(lines, 1), self.header_ends_on_line, None)
@@ -73,7 +73,7 @@ class DelimitedLayout:
                 yield line, text, self._cells_alone(text), None
 
     def _quoted_cells(self, lines: Iterable[str], escape: str | None = None) -> list[str] | None:
-        """The first record under strict quoting, if it has a sound width."""
+        """Return the cells of the first record under strict quoting, or None if it is malformed or of a wrong width."""
         with suppress(csv.Error):
             cells = next(
                 csv.reader(lines, delimiter=self.separator, strict=True, skipinitialspace=True, escapechar=escape)
@@ -83,7 +83,7 @@ class DelimitedLayout:
         return None
 
     def _cells_alone(self, text: str) -> list[str]:
-        """One line's cells. Where its quoting is broken, a quote is text unless it wraps a cell."""
+        """Return the cells of one line alone. Where its quoting is broken, a quote is text unless it wraps a cell."""
         # Spark's own writer escapes a quote with a backslash.
         if cells := self._quoted_cells([text]) or ('\\"' in text and self._quoted_cells([text], escape="\\")):
             return cells

@@ -21,7 +21,7 @@ _ROWS_SCHEMA = pa.schema(
 def parse_files(
     batches: Iterator[pa.RecordBatch], plans: Mapping[str, tuple[Layout, Sequence[Wanted]]]
 ) -> Iterator[pa.RecordBatch]:
-    """Rows of `ROWS_DDL` from (uri, piece): the bytes between a file's line feeds, in order."""
+    """Yield rows of `ROWS_DDL` from (uri, piece), where the pieces are the bytes between line feeds, in order."""
     pieces = (pair for batch in batches for pair in zip(*(column.to_pylist() for column in batch), strict=True))
     for uri, of_file in groupby(pieces, key=lambda pair: pair[0]):
         file = shown_path(unquote(uri))
@@ -37,7 +37,7 @@ def parse_files(
 
 
 class _Rejoined(io.RawIOBase):
-    """The file that `pieces` were cut from."""
+    """A stream that rejoins the `pieces` of a file that was cut at its line feeds."""
 
     def __init__(self, pieces: Iterator[bytes]) -> None:
         self._pieces = pieces

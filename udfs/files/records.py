@@ -29,18 +29,18 @@ from udfs.files.rows import (
     past_limit,
 )
 
-# RSS, Atom, and the feeds of price comparison sites.
+# These elements hold one row in RSS, Atom, and the feeds of price comparison sites.
 XML_ROWS = ("item", "entry", "product", "offer", "shopitem", "row", "record")
 _GOOGLE = "{http://base.google.com/ns/1.0}"
 _key = lru_cache(maxsize=10_000)(column_key)
 
-# Its line or number, its text, its problem, and its fields.
+# A record is a line or record number, the raw text, any problem, and the fields.
 Record = tuple[int, str, str | None, Mapping[str, Any]]
 Parser = Callable[[BinaryIO, str], Iterator[Record]]
 
 
 class BrokenOffError(UnreadableError):
-    """As the head of a sound file is too."""
+    """The file ends mid-document or is invalid. The head of a sound file raises this too, since it is cut short."""
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,7 @@ def json_lines(content: BinaryIO, encoding: str) -> Iterator[Record]:
 
 
 def json_array(content: BinaryIO, encoding: str) -> Iterator[Record]:
-    """The entries of the document, or of the arrays of objects in its wrapping, as in `{"products": [...]}`."""
+    """Yield the entries of a JSON array, or of the arrays of objects in a wrapper such as `{"products": [...]}`."""
     text = io.TextIOWrapper(content, "utf-8-sig" if encoding == "utf-8" else encoding)
     as_utf8 = SimpleNamespace(read=lambda size: text.read(size).encode())
     open_kinds: list[str] = []
@@ -112,7 +112,7 @@ def json_array(content: BinaryIO, encoding: str) -> Iterator[Record]:
 
 
 def xml_feed(content: BinaryIO, _encoding: str) -> Iterator[Record]:
-    """The outermost elements that are named as rows are. XML declares its own encoding."""
+    """Yield the outermost elements whose names are in `XML_ROWS`. XML declares its own encoding."""
     ancestors: list[Element] = []
     number, row = 0, None
     try:
@@ -139,7 +139,7 @@ def xml_feed(content: BinaryIO, _encoding: str) -> Iterator[Record]:
 
 
 def first_fields(parse: Parser, head: bytes, encoding: str, *, is_whole: bool) -> list[str]:
-    """The names of the fields in the start of a file."""
+    """Return the names of the fields in the start of a file."""
     names: dict[str, str] = {}
     with suppress(*(() if is_whole else (BrokenOffError, UnicodeError))):
         for _, _, problem, fields in parse(io.BytesIO(head), encoding):
@@ -148,7 +148,7 @@ def first_fields(parse: Parser, head: bytes, encoding: str, *, is_whole: bool) -
 
 
 def _xml_fields(row: Element) -> dict[str, str]:
-    """Of fields with one name, Google's comes first, as `g:id` does before Atom's `id`."""
+    """Return a row's attributes and children by name. Google's field wins a name, as `g:id` does over Atom's `id`."""
     fields: dict[str, str] = {}
     for child in sorted(row, key=lambda child: not child.tag.startswith(_GOOGLE)):
         fields.setdefault(_name(child), " ".join(text.strip() for text in child.itertext() if text.strip()))

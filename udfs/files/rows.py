@@ -1,4 +1,4 @@
-"""What every parser yields, and the limits that they share."""
+"""The rows that every parser yields, and the limits that all parsers share."""
 
 import json
 import re
@@ -12,19 +12,22 @@ MAX_CELL_CHARS = 1_000_000
 MAX_ROW_CHARS = 10_000_000
 MAX_COLUMNS = 2_000
 MAX_DEPTH = 32
-# In place of a column's position: all the columns that were not asked for, as JSON.
+# As a column's position, this stands for all the columns that were not asked for, as JSON.
 THE_REST = -1
 
 
 class Row(NamedTuple):
     line: int
-    """Where the format has no lines, the record's number."""
+    """The row's line number, or its record number if the format has no lines."""
     raw_row: str
     problem: str | None
     cells: list[str | None]
-    """One for each wanted column: None if the file lacks it, empty if it is blank. A guess if there is a problem."""
+    """The cell of each wanted column: None if the file lacks the column, and empty if the cell is blank.
+
+    If the row has a problem, the cells are a guess.
+    """
     realigned: list[str | None] | None = None
-    """For a row of the wrong width, the cells counted from its end."""
+    """The wanted cells counted from the row's end, if the row has the wrong width."""
 
 
 class Wanted(NamedTuple):
@@ -32,19 +35,19 @@ class Wanted(NamedTuple):
 
     position: int | None
     keys: Sequence[str]
-    """What a record may call it, in order of preference."""
+    """The names that a record may give the column, in order of preference."""
 
 
 class Layout(Protocol):
     @property
     def columns(self) -> Sequence[str]:
-        """As far as the start of the file shows them."""
+        """The file's column names, as far as its start shows them."""
 
     def rows(self, content: BinaryIO, wanted: Sequence[Wanted]) -> Iterator[Row]: ...
 
 
 class UnreadableError(Exception):
-    """Refuses a whole file. The message follows the file's name."""
+    """An error that refuses a whole file. Its message is worded to follow the file's name."""
 
     def of(self, file: str) -> InputError:
         return InputError(f"{file} {self}")
@@ -62,12 +65,15 @@ def wrong_encoding(encoding: str) -> UnreadableError:
 
 
 def column_key(name: str) -> str:
-    """`Item ID`, `item_id` and `itemId` name one column. So do `g:id` and `id`."""
+    """Return the key by which column names are compared.
+
+    `Item ID`, `item_id` and `itemId` have one key, and so do `g:id` and `id`.
+    """
     return re.sub(r"[\W_]+", "", name.casefold().removeprefix("g:")) or name.strip()
 
 
 def picked(header: Sequence[str], cells: Sequence[str], wanted: Sequence[Wanted], shift: int = 0) -> list[str | None]:
-    """The wanted ones among a table row's cells."""
+    """Return the cells of the `wanted` columns in a table's row."""
     if sum(map(len, cells)) > MAX_CELL_CHARS and max(map(len, cells)) > MAX_CELL_CHARS:
         raise past_limit("a field of {} characters", MAX_CELL_CHARS)
     found = [cells[at + shift] if at is not None and 0 <= at + shift < len(cells) else None for at, _ in wanted]
@@ -87,5 +93,5 @@ def as_text(value: Any) -> str:
 
 
 def shown_path(qualified: str) -> str:
-    """A local file without its scheme, which Hadoop and Spark spell differently."""
+    """Return the path without its scheme if it is local, since Hadoop and Spark spell `file:` differently."""
     return "/" + qualified.removeprefix("file:").lstrip("/") if urlsplit(qualified).scheme == "file" else qualified

@@ -33,7 +33,10 @@ class SheetLayout:
 
 @contextmanager
 def opened_workbook(content: bytes) -> Iterator[Any]:
-    """Formulas give the values that Excel last saved. With defusedxml installed, openpyxl expands no entity."""
+    """Open a workbook for reading. Formulas give the values that Excel last saved.
+
+    With defusedxml installed, openpyxl expands no entity.
+    """
     import openpyxl
 
     try:

@@ -1,4 +1,4 @@
-"""What was known just before a request: the user's history, and the query's anchors and popularity."""
+"""Builds the context known just before a request: the user's history, and the query's anchors and popularity."""
 
 from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
@@ -14,8 +14,8 @@ ANCHOR_STAGES = (IMPRESSION, CLICK, ORDER)
 def with_history(requests: DataFrame, events: DataFrame, settings: ContextSettings) -> DataFrame:
     """Add the `history_*` columns, from the staged events strictly before each request.
 
-    A user's events are numbered and cut into blocks as long as a history. A request reads two blocks, so a robot
-    costs its events and not their square.
+    A user's events are numbered and cut into blocks as long as a history. A request reads two blocks, so the cost of a
+    very active user, such as a robot, grows with their events and not with the square of them.
     """
     length = settings.history_length
     acts = events.where((F.col("stage") >= CLICK) & F.isnotnull("user_id")).select(
@@ -67,7 +67,10 @@ def with_history(requests: DataFrame, events: DataFrame, settings: ContextSettin
 
 
 def preference_anchors(credited: DataFrame, asked: DataFrame, settings: ContextSettings) -> DataFrame:
-    """For each (day, query) that is `asked`. Counted by day first, a head query costs its items, not its events."""
+    """Return the top items of each anchor stage over the lookback, for each (day, query) that is `asked`.
+
+    Events are counted by day first, so that the cost of a head query grows with its items and not with its events.
+    """
     daily = credited.where(F.col("stage").isin(*ANCHOR_STAGES)).groupBy("query", "day", "stage", "item_id").count()
     totals = (
         _for_later_days(daily, asked, settings)
@@ -80,7 +83,7 @@ def preference_anchors(credited: DataFrame, asked: DataFrame, settings: ContextS
 
 
 def query_contexts(credited: DataFrame, anchors: DataFrame, asked: DataFrame, settings: ContextSettings) -> DataFrame:
-    """Each (day, query) that is `asked`, with its popularity and its three lists of anchors."""
+    """Return each (day, query) that is `asked`, with its popularity and its three lists of anchors."""
     # A request counts once an event of its own day shows it, so that no later event changes an earlier day.
     on_its_day = credited.where(F.col("day") == utc_day(F.col("request_time")))
     daily = on_its_day.select("query", "day", *REQUEST).distinct().groupBy("query", "day").count()
@@ -100,7 +103,7 @@ def query_contexts(credited: DataFrame, anchors: DataFrame, asked: DataFrame, se
 
 
 def _for_later_days(daily: DataFrame, asked: DataFrame, settings: ContextSettings) -> DataFrame:
-    """Each row once for every later day of the lookback on which its query is asked, with that as its `day`."""
+    """Repeat each row for every later day of the lookback on which its query is asked, with that as its `day`."""
     days_asked = asked.groupBy("query").agg(F.collect_list("day").alias("days"))
     later = F.filter("days", lambda day: F.datediff(day, F.col("day")).between(1, settings.lookback_days))
     return daily.join(days_asked, "query").withColumn("day", F.explode(later)).drop("days")

@@ -1,4 +1,4 @@
-"""From requests with their context to the rows of retrieval and of ranking."""
+"""Turns requests with their context into the rows of retrieval and of ranking."""
 
 import math
 from collections.abc import Set
@@ -10,37 +10,39 @@ from conf.onepiece import ContextSettings
 from jobs.training_tables.onepiece.requests import CANDIDATE, CLICK, IMPRESSION, REQUEST, shuffle_order
 from schemas.inputs import EVENT_TYPES
 
-ITEMS_PER_SHELF = 100_000
+ITEMS_PER_POOL = 100_000
 
 
 def with_drawn_items(requests: DataFrame, items: DataFrame, settings: ContextSettings, supports: Set[str]) -> DataFrame:
-    """Add `drawn`, for a request with a click: other items of its category, and with no candidates, of the catalog.
+    """Add `drawn`, the sampled negatives of each request with a click.
 
-    Items are numbered on shelves, one for each category and some for the whole catalog. A draw is a shelf and a number.
+    They are other items of the clicked item's category and, if the log has no candidates, of the whole catalog. Items
+    are numbered within sampling pools, one for each category and some for the whole catalog. A draw is a pool and a
+    number in it.
     """
-    general = math.ceil(items.count() / ITEMS_PER_SHELF) if "candidate" not in supports else 0
+    catalog_pools = math.ceil(items.count() / ITEMS_PER_POOL) if "candidate" not in supports else 0
 
-    def general_shelf(value: Column) -> Column:
-        return F.pmod(value, F.lit(general)).cast("string") if general else F.lit(None).cast("string")
+    def catalog_pool(value: Column) -> Column:
+        return F.pmod(value, F.lit(catalog_pools)).cast("string") if catalog_pools else F.lit(None).cast("string")
 
-    of_category = F.concat(F.lit("category "), "category")
+    category_pool = F.concat(F.lit("category "), "category")
     placed = items.select(
-        "item_id", F.explode(F.array(of_category, general_shelf(F.xxhash64("item_id")))).alias("shelf")
+        "item_id", F.explode(F.array(category_pool, catalog_pool(F.xxhash64("item_id")))).alias("pool")
     ).dropna()
-    shelved = placed.withColumn("number", F.row_number().over(Window.partitionBy("shelf").orderBy("item_id")) - 1)
+    numbered = placed.withColumn("number", F.row_number().over(Window.partitionBy("pool").orderBy("item_id")) - 1)
 
     best = F.get("items", 0)
     clicked = requests.where(best["stage"] >= CLICK).select(*REQUEST, best["item_id"].alias("item_id"))
     draws = (
         clicked.join(items.select("item_id", "category"), "item_id", "left")
         .withColumn("draw", F.explode(F.sequence(F.lit(1), F.lit(settings.negatives))))
-        .withColumn("shelf", F.explode(F.array(of_category, general_shelf(shuffle_order(-F.col("draw"), settings)))))
-        .join(placed.groupBy("shelf").count(), "shelf")
-        .withColumn("number", F.pmod(shuffle_order(F.struct("draw", "shelf"), settings), "count").cast("int"))
+        .withColumn("pool", F.explode(F.array(category_pool, catalog_pool(shuffle_order(-F.col("draw"), settings)))))
+        .join(placed.groupBy("pool").count(), "pool")
+        .withColumn("number", F.pmod(shuffle_order(F.struct("draw", "pool"), settings), "count").cast("int"))
     )
     drawn = (
         draws.drop("item_id")
-        .join(shelved, ["shelf", "number"])
+        .join(numbered, ["pool", "number"])
         .groupBy(*REQUEST)
         .agg(F.sort_array(F.collect_set("item_id")).alias("drawn"))
     )
@@ -63,7 +65,10 @@ def retrieval_rows(requests: DataFrame, settings: ContextSettings) -> DataFrame:
 
 
 def ranking_rows(requests: DataFrame, settings: ContextSettings, supports: Set[str]) -> DataFrame:
-    """A log that shows nothing unchosen has its drawn items for negatives."""
+    """Return each request's items in shuffled groups, with a label for each stage.
+
+    If the log has neither candidates nor impressions, the drawn items are the negatives.
+    """
 
     def entry(item_id: Column, stage: Column) -> Column:
         return F.struct(shuffle_order(item_id, settings).alias("order"), item_id.alias("item_id"), stage.alias("stage"))

@@ -17,19 +17,23 @@ _CREDITED = [*REQUEST, "user_id", "query", "item_id", "stage", "day", "time"]
 
 
 def staged(events: DataFrame) -> DataFrame:
-    """Item events, with the type as a `stage` of the funnel, and `time` in microseconds."""
+    """Return the item events, with their type as a `stage` of the funnel and their `time` in microseconds."""
     stage = F.array_position(F.lit(list(EVENT_TYPES)), F.col("event_type")).cast("int") - 1
     return events.where(F.isnotnull("item_id")).withColumns({"stage": stage, "time": F.unix_micros("event_time")})
 
 
 def searched_events(events: DataFrame, settings: ContextSettings, opening_type: str | None) -> DataFrame:
-    """The staged events that name their request, or their query before the cart, each with its request."""
+    """Return the staged events that identify their own request, each with that request.
+
+    Such an event has a request id, or has a query and is no cart or order, or is of the `opening_type`.
+    """
     has_id = F.isnotnull("request_id")
     own = events.where(
         ~_is_loose(opening_type) & (has_id | F.isnotnull("query") | (F.col("event_type") == F.lit(opening_type)))
     )
     asked = _with_asking_time(own, settings)
-    # Events are one request by their id, or else by user and query. Without a pause to measure, by time too.
+    # Events form one request by their request id, or else by user and query. Their time must be equal too if they lack
+    # a user or a query, or if the log gives their request time.
     is_exact = F.isnull("user_id") | F.isnull("query") | F.col("is_timed")
     derived = row_hash(["user_id", "query", F.when(is_exact, F.col("asked")).alias("asked")])
     streams = asked.withColumn("stream", F.coalesce("request_id", F.substring(derived, 1, 24)))
@@ -50,16 +54,16 @@ def searched_events(events: DataFrame, settings: ContextSettings, opening_type: 
 def credited_events(
     events: DataFrame, searched: DataFrame, settings: ContextSettings, opening_type: str | None
 ) -> DataFrame:
-    """`searched`, and the carts and orders that name no request.
+    """Return `searched` together with the carts and orders that name no request, each credited to one.
 
-    One of those goes to the user's last request in which the item was clicked, or else shown. Failing that, it is a
-    request of its own if it has a query.
+    Such a cart or order goes to the user's last request in which the item was clicked, or else shown. Failing that, it
+    is a request of its own if it has a query.
     """
     loose = _with_asking_time(events.where(_is_loose(opening_type)), settings).drop(*REQUEST)
     touches = searched.where(F.col("stage") >= IMPRESSION).join(loose, ["user_id", "item_id"], "left_semi")
     touch = F.struct("time", F.unix_micros("request_time").alias("start"), "request_id", "query")
     together = loose.unionByName(touches.select("user_id", "item_id", "time", "stage", touch.alias("touch")), True)
-    # Visitors have no touches. The time keeps them out of one partition.
+    # Anonymous visitors have no touches. Partitioning their events by time keeps them from all landing in one task.
     before = Window.partitionBy("user_id", "item_id", F.when(F.isnull("user_id"), F.col("time"))).orderBy("time")
 
     def last_touch(least_stage: int) -> Column:
@@ -82,7 +86,7 @@ def credited_events(
 
 
 def requests_of(credited: DataFrame, settings: ContextSettings) -> DataFrame:
-    """One row for each request, with its `items`: each one's furthest `stage`, furthest first."""
+    """Return one row for each request, with its `items` and the furthest `stage` of each, furthest first."""
     firsts = [F.min(F.when(F.col(name) != "", F.struct("time", name))).alias(name) for name in ("user_id", "query")]
     items = credited.groupBy(*REQUEST, "item_id").agg(F.max("stage").alias("stage"), *firsts)
     entry = F.struct(
@@ -100,7 +104,7 @@ def requests_of(credited: DataFrame, settings: ContextSettings) -> DataFrame:
 
 
 def shuffle_order(value: Column, settings: ContextSettings) -> Column:
-    """Random within a request, and the same in every run."""
+    """Return a hash of `value` that is random within a request, and the same in every run."""
     return F.xxhash64(F.lit(settings.seed), "request_id", "request_time", value)
 
 
@@ -109,7 +113,11 @@ def _is_loose(opening_type: str | None) -> Column:
 
 
 def _with_asking_time(events: DataFrame, settings: ContextSettings) -> DataFrame:
-    """The log's request time, unless it is after the event or too long before it."""
+    """Normalise the query, and add the time at which it was `asked`.
+
+    That is the log's request time, or the event's own time if the request time is missing, after the event or too long
+    before it. `is_timed` says whether the request time was used.
+    """
     given = F.unix_micros("request_time")
     is_timed = F.coalesce((F.col("time") - given).between(0, _window(settings)), F.lit(False))
     query = F.nullif(over_distinct(normalise_query, "string")("query"), F.lit(""))
