@@ -1,3 +1,4 @@
+import runpy
 from pathlib import Path
 
 from setuptools import find_packages, setup
@@ -21,7 +22,7 @@ SPARK = [
 
 setup(
     name="sidmill",
-    version="0.1.0",
+    version=runpy.run_path(str(Path(__file__).parent / "sidmill" / "__init__.py"))["__version__"],
     description="Spark jobs that turn a marketplace's catalog into semantic IDs and training tables",
     long_description=(Path(__file__).parent / "README.md").read_text(encoding="utf-8"),
     long_description_content_type="text/markdown",

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
@@ -18,20 +19,79 @@ from pydantic import BaseModel, Field, model_validator
 BAD_INPUT, REFUSED, NOT_READY = 2, 3, 75
 SCHEDULES = {"hourly": "0 * * * *", "daily": "0 0 * * *", "weekly": "0 12 * * 0"}
 WAIT_MINUTES = {"hourly": 45, "daily": 360, "weekly": 720}
-TABLE_OF_SOURCE = {"catalog": "items", "changes": "items", "queries": "query_labels"}
-# By the input that they need: the tables of `training-tables`, and the exports.
-TRAINING_TABLES = {
-    ("items",): ["train_tokenizer", "train_product2code"],
-    ("items", "query_labels"): ["train_query2code"],
-    ("items", "events"): ["train_query2code"],
-    ("ads",): ["train_ad_sft"],
-    ("ads", "events"): ["train_gdr", "train_dpo"],
-    ("events",): ["preference_anchors", "train_onepiece_retrieval", "train_onepiece_ranking"],
-}
-EXPORTS = {"retriever": "items", "gdr": "ads", "onepiece": "events"}
+# The graph has each source's table, each job with its options in each DAG, and the table that each export needs.
+# It stands in this file, so that a copy of the file never meets the graph of another release.
+# Written by `make docs` from the jobs' declarations, down to the end of the string.
+GRAPH = yaml.safe_load("""
+sources: {catalog: items, changes: items, queries: query_labels, ads: ads, users: users, events: events}
+jobs:
+- command: clusters
+  cadence: {daily: ''}
+  reads: [items]
+  may_read: []
+  writes: [cluster_labels, given_clusters, cluster_model, cluster_candidates, cluster_changes,
+    product_clusters]
+- command: embed
+  cadence: {daily: ''}
+  reads: [items]
+  may_read: []
+  writes: [item_embeddings]
+- command: tokenizer
+  cadence: {daily: '', weekly: --retrain}
+  reads: [items, item_embeddings]
+  may_read: [product_clusters, query_labels, events]
+  writes: [tokenizers]
+- command: sids
+  cadence: {daily: ''}
+  reads: [items, item_embeddings, tokenizers]
+  may_read: []
+  writes: [item_sids]
+- command: diagnostics
+  cadence: {daily: ''}
+  reads: [item_sids, tokenizers, product_clusters]
+  may_read: []
+  writes: [sid_diagnostics]
+- command: intents
+  cadence: {weekly: --keep-own}
+  reads: [ads]
+  may_read: []
+  writes: [intent_proposals, intent_vocabulary]
+- command: ad-index
+  cadence: {hourly: --first-intents}
+  reads: [ads, intent_vocabulary]
+  may_read: []
+  writes: [intent_embeddings, ad_labels, unlabelled_ads, int_abs_index, ad_index_hours]
+- command: training-tables
+  cadence: {daily: ''}
+  reads: [items, item_sids, tokenizers]
+  may_read: [query_labels, events, product_clusters]
+  writes: [train_tokenizer, train_query2code, train_product2code]
+- command: training-tables
+  cadence: {daily: ''}
+  reads: [ads, ad_labels, intent_vocabulary]
+  may_read: [events]
+  writes: [train_ad_sft, train_dpo, train_gdr]
+- command: training-tables
+  cadence: {daily: ''}
+  reads: [events]
+  may_read: [items, users]
+  writes: [preference_anchors, train_onepiece_retrieval, train_onepiece_ranking, onepiece_days]
+- command: maintain
+  cadence: {weekly: ''}
+  reads: []
+  may_read: []
+  writes: [retired_tokenizers]
+exports:
+  ad-labeler: {table: train_ad_sft, is_usual: false}
+  gdr: {table: train_ad_sft, is_usual: true}
+  onepiece: {table: onepiece_days, is_usual: true}
+  retriever: {table: train_product2code, is_usual: true}
+  tokenizer: {table: train_tokenizer, is_usual: false}
+  ad-index: {table: int_abs_index, is_usual: false}
+""")
 
-Source = Literal["catalog", "changes", "queries", "ads", "events", "users"]
-Export = Literal["tokenizer", "retriever", "ad-labeler", "gdr", "ad-index", "onepiece"]
+Source = Literal[*GRAPH["sources"]]  # type: ignore[valid-type]
+Export = Literal[*GRAPH["exports"]]  # type: ignore[valid-type]
 
 
 class Cadence(BaseModel, extra="forbid"):
@@ -53,7 +113,7 @@ class Config(BaseModel, extra="forbid"):
     hourly: Cadence = Cadence()
     daily: Cadence = Cadence()
     weekly: Cadence = Cadence()
-    source: str = "default"
+    source: str | None = None
     event_type: str | None = None
     late_hours: float = Field(6, ge=0)
     exports: list[Export] | None = None
@@ -67,10 +127,15 @@ class Config(BaseModel, extra="forbid"):
             raise ValueError("catalog, changes and queries belong under daily, whose tasks need them to hold still")
         return self
 
-    @property
-    def inputs(self) -> set[str]:
+    def jobs_and_tables(self) -> tuple[list[dict[str, Any]], set[str]]:
+        """Return the jobs that the sources can feed, in the order in which they run, and the tables that they make."""
         cadences = (self.hourly, self.daily, self.weekly)
-        return {TABLE_OF_SOURCE.get(name, name) for cadence in cadences for name in cadence.sources}
+        jobs, tables = [], {GRAPH["sources"][name] for cadence in cadences for name in cadence.sources}
+        for job in GRAPH["jobs"]:
+            if tables.issuperset(job["reads"]):
+                jobs.append(job)
+                tables.update(job["writes"])
+        return jobs, tables
 
 
 class SidmillOperator(BaseSensorOperator):
@@ -128,14 +193,15 @@ class SidmillOperator(BaseSensorOperator):
 
 
 def _filled(word: str, times: Mapping[str, datetime]) -> str:
-    """Other braces stay, since Hadoop's globs have them."""
+    """Fill in the interval's bounds. Other braces stay, since Hadoop's globs have them."""
     slot = rf"\{{({'|'.join(times)})(?::([^}}]*))?\}}"
     return re.sub(slot, lambda found: times[found[1]].strftime(found[2] or "%Y-%m-%dT%H:%M:%SZ"), word)
 
 
 class Builder:
     def __init__(self, config: Config, name: str) -> None:
-        self.config, self._cadence = config, getattr(config, name)
+        self._config, self._name, self._cadence = config, name, getattr(config, name)
+        self._writers: dict[str, list[SidmillOperator]] = defaultdict(list)
         self._schedule = self._cadence.schedule or SCHEDULES[name]
         self._wait_seconds = 60 * (
             WAIT_MINUTES[name] if self._cadence.wait_minutes is None else self._cadence.wait_minutes
@@ -152,87 +218,70 @@ class Builder:
             tags=["sidmill"],
         )
 
-    def job(self, *command: str, writes: Sequence[str] = (), after: Sequence[Any] = (), **more: Any) -> SidmillOperator:
+    def add(self, *command: str, writes: Sequence[str], after: Sequence[Any] = (), **more: Any) -> SidmillOperator:
         task = SidmillOperator(
             dag=self.dag,
-            config=self.config,
+            config=self._config,
             schedule=self._schedule,
             command=command,
             timeout=self._wait_seconds,
-            outlets=[Asset(f"{self.config.name}/{name}") for name in dict.fromkeys(writes)],
+            outlets=[Asset(f"{self._config.name}/{name}") for name in writes],
             **{"task_id": command[0], **more},
         )
         task.set_upstream(after)
+        for name in writes:
+            self._writers[name].append(task)
         return task
 
-    def ingests(self) -> dict[str, SidmillOperator]:
-        """By source. Each has a task of its own, so that a late log does not hold up the ads."""
-        tasks = {}
-        for name, location in self._cadence.sources.items():
-            command = ["ingest", f"--{name}", location, "--source", self.config.source]
-            if name == "events" and self.config.event_type:
-                command += ["--event-type", self.config.event_type]
-            if name == "events" and not re.search(r"\{(start|end)[:}]", location):
-                command += ["--since", "{late_start}", "--until", "{end}"]
-            tasks[name] = self.job(*command, writes=[TABLE_OF_SOURCE.get(name, name)], task_id=f"ingest-{name}")
-        if "changes" in tasks:
-            tasks["changes"].set_upstream(_those(tasks, "catalog"))
-        return tasks
+    def add_ingests(self) -> None:
+        """Each source has a task of its own, so that a late log does not hold up the ads."""
+        config = self._config
+        for name, table in GRAPH["sources"].items():
+            if location := self._cadence.sources.get(name):
+                command = ["ingest", f"--{name}", location, *(["--source", config.source] if config.source else [])]
+                if name == "events" and config.event_type:
+                    command += ["--event-type", config.event_type]
+                if name == "events" and not re.search(r"\{(start|end)[:}]", location):
+                    command += ["--since", "{late_start}", "--until", "{end}"]
+                self.add(*command, writes=[table], after=self._writers_of([table]), task_id=f"ingest-{name}")
 
+    def add_jobs(self) -> None:
+        """Jobs that share a command share a task, which comes after every task that writes what they read."""
+        jobs = [job for job in self._config.jobs_and_tables()[0] if self._name in job["cadence"]]
+        for command in reversed(dict.fromkeys(job["command"] for job in reversed(jobs))):
+            own = [job for job in jobs if job["command"] == command]
+            reads = [table for job in own for table in (*job["reads"], *job["may_read"])]
+            writes = [table for job in own for table in job["writes"]]
+            self.add(command, *own[0]["cadence"][self._name].split(), writes=writes, after=self._writers_of(reads))
 
-def _those(tasks: Mapping[str, Any], *names: str) -> list[Any]:
-    return [tasks[name] for name in names if name in tasks]
+    def add_exports_and_report(self) -> None:
+        config, tables = self._config, self._config.jobs_and_tables()[1]
+        usual = [kind for kind, export in GRAPH["exports"].items() if export["is_usual"] and export["table"] in tables]
+        for kind in usual if config.exports is None else config.exports:
+            to = f"{config.warehouse.rstrip('/')}/exports/{kind}/{{end:%Y-%m-%dT%H%M}}"
+            after = self._writers_of([GRAPH["exports"][kind]["table"]])
+            self.add("export", kind, "--to", to, writes=[f"exports/{kind}"], after=after, task_id=f"export-{kind}")
+        # The report is needed most after a refusal. As a last task it would also make such a run a success.
+        ends = list(self.dag.leaves)
+        report = self.add("report", writes=["report"], after=ends, trigger_rule="all_done")
+        EmptyOperator(dag=self.dag, task_id="done", trigger_rule="none_failed").set_upstream([*ends, report])
 
-
-def hourly(build: Builder) -> None:
-    ingested = build.ingests()
-    if "ads" in build.config.inputs:
-        writes = ["ad_labels", "int_abs_index"]
-        build.job("ad-index", "--first-intents", writes=writes, after=_those(ingested, "ads"))
-
-
-def daily(build: Builder) -> None:
-    config, ingested = build.config, build.ingests()
-    if not (config.inputs & {"items", "ads", "events"}):
-        return
-    needed, ends = list(ingested.values()), []
-    if "items" in config.inputs:
-        catalog = _those(ingested, "catalog", "changes")
-        clusters = build.job("clusters", writes=["product_clusters"], after=catalog)
-        embed = build.job("embed", writes=["item_embeddings"], after=catalog)
-        labels = _those(ingested, "queries", "events")
-        tokenizer = build.job("tokenizer", writes=["tokenizers"], after=[clusters, embed, *labels])
-        needed.append(sids := build.job("sids", writes=["item_sids"], after=[tokenizer]))
-        ends.append(build.job("diagnostics", writes=["sid_diagnostics"], after=[sids]))
-    written = [name for inputs, names in TRAINING_TABLES.items() if config.inputs >= set(inputs) for name in names]
-    ends.append(tables := build.job("training-tables", writes=written, after=needed))
-    usual = [kind for kind, table in EXPORTS.items() if table in config.inputs]
-    for kind in usual if config.exports is None else config.exports:
-        to = f"{config.warehouse.rstrip('/')}/exports/{kind}/{{end:%Y-%m-%dT%H%M}}"
-        ends.append(
-            build.job("export", kind, "--to", to, writes=[f"exports/{kind}"], after=[tables], task_id=f"export-{kind}")
-        )
-    # The report is needed most after a refusal. As a last task it would also make such a run a success.
-    report = build.job("report", writes=["report"], after=ends, trigger_rule="all_done")
-    EmptyOperator(dag=build.dag, task_id="done", trigger_rule="none_failed").set_upstream([*ends, report])
-
-
-def weekly(build: Builder) -> None:
-    ingested, inputs = list(build.ingests().values()), build.config.inputs
-    if "ads" in inputs:
-        build.job("intents", "--keep-own", writes=["intent_vocabulary"], after=ingested)
-    if "items" in inputs:
-        build.job("tokenizer", "--retrain", writes=["tokenizers"], after=ingested)
-    build.job("maintain")
+    def _writers_of(self, tables: Sequence[str]) -> list[SidmillOperator]:
+        return list(dict.fromkeys(task for table in tables for task in self._writers[table]))
 
 
 def build_dags(config: Config) -> dict[str, DAG]:
-    """Those that have something to do."""
-    dags = []
-    for add_tasks in (hourly, daily, weekly):
-        add_tasks(build := Builder(config, add_tasks.__name__))
-        dags.append(build.dag)
-    return {dag.dag_id: dag for dag in dags if dag.tasks}
+    """Return the DAGs that have something to do."""
+    dags = {}
+    for name in SCHEDULES:
+        build = Builder(config, name)
+        build.add_ingests()
+        build.add_jobs()
+        if name == "daily" and build.dag.tasks:
+            build.add_exports_and_report()
+        if build.dag.tasks:
+            dags[build.dag.dag_id] = build.dag
+    return dags
 
 
 _config_file = Path(os.environ.get("SIDMILL_DAGS_CONFIG") or Path(__file__).with_name("sidmill.yaml"))

@@ -9,6 +9,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -19,7 +20,6 @@ from benchmarks.clusters_splink import splink_scores
 from conf.loading import load_settings
 from jobs.clusters import clusters
 from jobs.clusters.review import write_review
-from jobs.core.job import Counts
 from jobs.core.options import RunOptions
 from jobs.core.session import start_spark
 from jobs.core.warehouse import Warehouse
@@ -45,7 +45,7 @@ class Trial:
         items.drop(columns=["product_id", "source"]).to_csv(self.folder / "catalog.csv", index=False)
         ingest(self.spark, self.options(), catalog=self.folder / "catalog.csv")
 
-    def cluster(self, *overrides: str, labels: Path | None = None) -> Counts:
+    def cluster(self, *overrides: str, labels: Path | None = None) -> dict[str, Any]:
         started = time.monotonic()
         counts = clusters(self.spark, self.options(*overrides), labels=labels).counts
         return counts | {"seconds": round(time.monotonic() - started)}

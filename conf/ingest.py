@@ -1,10 +1,10 @@
 import codecs
 import zoneinfo
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import Field, field_validator
 
-from sidmill.settings import Section
+from sidmill.settings import Section, Unstored
 
 # One column of the file, or several to join. "A|B" is whichever of A and B the file has.
 Columns = str | list[str] | None
@@ -74,37 +74,37 @@ class EventNames(Section):
     candidate: tuple[str, ...] = ("recall", "recalled", "retrieved")
     """A log's other words for an item that was retrieved for a request."""
     impression: tuple[str, ...] = ("impressions", "show", "shown", "exposure")
-    """For one that was shown. `view` means this in some logs and a click in others, so add it yourself."""
+    """Its words for an item that was shown. `view` means a click in some logs, so add it yourself."""
     click: tuple[str, ...] = ("clicks", "clicked")
-    """For a click."""
+    """Its words for a click."""
     cart: tuple[str, ...] = ("add_to_cart", "add_to_basket", "basket")
-    """For putting an item in the cart."""
+    """Its words for putting an item in the cart."""
     order: tuple[str, ...] = ("ordered", "purchase", "buy", "transaction")
-    """For an order."""
+    """Its words for an order."""
 
 
 class IngestSettings(Section):
     catalog: CatalogColumns = CatalogColumns()
     """The catalog's columns, where they have none of the usual names."""
     queries: QueryColumns = QueryColumns()
-    """The same for a file of queries."""
+    """The columns of a file of queries."""
     ads: AdColumns = AdColumns()
     events: EventColumns = EventColumns()
     users: UserColumns = UserColumns()
     event_names: EventNames = EventNames()
     timezone: str = "UTC"
-    """Of times that have no zone, such as `Europe/Berlin`."""
-    date_order: Literal["day-first", "month-first"] | None = None
-    """Settles a date such as `03/04/2026`. By default the file's other dates settle it."""
-    encoding: str | None = None
+    """The zone of times that have none, such as `Europe/Berlin`."""
+    date_order: Annotated[Literal["day-first", "month-first"] | None, Unstored.ONE_RUN] = None
+    """How to read a date such as `03/04/2026`. By default the file's other dates settle it."""
+    encoding: Annotated[str | None, Unstored.ONE_RUN] = None
     """The encoding of text files, such as `cp1252`, `gb18030` or `utf-16`. By default each file's is detected."""
-    sheet: str | None = None
-    """The sheet of an Excel workbook. By default the one that has the required columns."""
-    decimal_mark: Literal[".", ","] | None = None
-    """Settles a price such as `1,299`. By default the file's other prices settle it."""
-    max_rejected_share: float = Field(0.05, ge=0, le=1)
+    sheet: Annotated[str | None, Unstored.ONE_RUN] = None
+    """The sheet of an Excel workbook. By default it is the one that has the required columns."""
+    decimal_mark: Annotated[Literal[".", ","] | None, Unstored.ONE_RUN] = None
+    """How to read a price such as `1,299`. By default the file's other prices settle it."""
+    max_rejected_share: Annotated[float, Unstored.GATE] = Field(0.05, ge=0, le=1)
     """An input with a larger share of rejected rows is refused."""
-    max_deleted_share: float = Field(0.2, ge=0, le=1)
+    max_deleted_share: Annotated[float, Unstored.GATE] = Field(0.2, ge=0, le=1)
     """A snapshot that would delete a larger share of its source's items, or running ads, needs `--allow-deletions`."""
 
     @field_validator("encoding")

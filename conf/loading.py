@@ -1,7 +1,8 @@
 """Settings from a YAML file and `--set` options, with errors that say what to change."""
 
 import difflib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -10,51 +11,83 @@ from pydantic import ValidationError
 from pydantic.fields import FieldInfo
 
 from conf.settings import Settings
+from sidmill.errors import InputError
 from sidmill.settings import Section
 
 PROFILES = Path(__file__).parent / "profiles"
 
 
-class SettingsError(Exception):
+# Settings by their dotted names, with values that JSON can hold.
+Values = dict[str, Any]
+
+
+class SettingsError(InputError):
     """A setting is unknown or has a bad value."""
 
 
 def load_settings(config: str | None = None, overrides: Sequence[str] = ()) -> Settings:
-    """The defaults, then `config` (a YAML file or a profile's name), then each `section.key=value`."""
-    values = dict(_dotted(_read_config(config))) if config else {}
-    values.update(_parse_override(override) for override in overrides)
+    """Start from the defaults, then apply `config` (a YAML file or a profile's name), then each `section.key=value`."""
+    return settings_from(typed_values(config, overrides))
 
-    known = dict(setting_fields())
-    tree: dict[str, Any] = {}
-    for key, value in values.items():
-        if key.lower().startswith("spark."):
-            tree.setdefault("spark", {})[key[len("spark.") :]] = value
-            continue
+
+def typed_values(config: str | None, overrides: Sequence[str]) -> Values:
+    """Return what the user typed, under the settings' own names and not yet validated."""
+    typed = [*(_dotted(_read_config(config)) if config else ()), *map(_parse_override, overrides)]
+    values = {}
+    for key, value in typed:
         name = key.lower().replace("-", "_")
-        if name not in known:
-            raise SettingsError(f"Unknown setting {key}. Did you mean {_nearest(name, list(known))}?")
-        *sections, field = name.split(".")
+        if name.startswith("spark."):
+            values["spark." + key[len("spark.") :]] = value
+        elif name in setting_fields():
+            values[name] = None if value == "null" else value
+        else:
+            raise unknown_setting(key)
+    return values
+
+
+def settings_from(values: Mapping[str, Any]) -> Settings:
+    tree: dict[str, Any] = {}
+    for name, value in values.items():
+        *sections, field = name.split(".", 1 if name.startswith("spark.") else -1)
         branch = tree
         for section in sections:
             branch = branch.setdefault(section, {})
-        branch[field] = None if value == "null" else value
+        branch[field] = value
     try:
         return Settings.model_validate(tree)
     except ValidationError as error:
         first = error.errors()[0]
         name = ".".join(map(str, first["loc"]))
-        name = next((key for key in known if f"{name}.".startswith(f"{key}.")), name)
-        given = f" (got {first['input']!r})" if name in known else ""
+        name = next((key for key in setting_fields() if is_under(name, [key])), name)
+        given = f" (got {first['input']!r})" if name in setting_fields() else ""
         raise SettingsError(f"Bad value for {name}: {first['msg']}{given}.") from None
 
 
-def setting_fields(section: type[Section] = Settings, prefix: str = "") -> Iterator[tuple[str, FieldInfo]]:
-    """Every setting by its dotted name, but for Spark's own."""
+def values_of(settings: Settings, *, only_given: bool = False) -> Values:
+    """Return every setting's value, or only the values of those that were set."""
+    return dict(_dotted(settings.model_dump(mode="json", exclude_unset=only_given)))
+
+
+@cache
+def setting_fields(section: type[Section] = Settings, prefix: str = "") -> dict[str, FieldInfo]:
+    """Return every setting by its dotted name, but for Spark's own."""
+    fields: dict[str, FieldInfo] = {}
     for name, field in section.model_fields.items():
         if isinstance(field.default, Section):
-            yield from setting_fields(type(field.default), f"{prefix}{name}.")
+            fields |= setting_fields(type(field.default), f"{prefix}{name}.")
         elif name != "spark":
-            yield prefix + name, field
+            fields[prefix + name] = field
+    return fields
+
+
+def is_under(name: str, sections: Iterable[str]) -> bool:
+    """Tell whether a setting is one of these, or lies in one of these sections."""
+    return any(f"{name}.".startswith(f"{section}.") for section in sections)
+
+
+def unknown_setting(key: str) -> SettingsError:
+    nearest = _nearest(key.lower().replace("-", "_"), list(setting_fields()))
+    return SettingsError(f"Unknown setting {key}. Did you mean {nearest}?")
 
 
 def _nearest(name: str, known: list[str]) -> str:

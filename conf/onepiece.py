@@ -1,8 +1,10 @@
-"""Settings of OnePiece's tables, of its model, and of its ranking."""
+"""The settings of OnePiece's tables."""
+
+from typing import Annotated
 
 from pydantic import Field
 
-from sidmill.settings import Section
+from sidmill.settings import Section, Unstored
 
 
 class ContextSettings(Section):
@@ -15,18 +17,18 @@ class ContextSettings(Section):
     history_length: int = Field(50, ge=1, le=1_000)
     """The most clicks, carts and orders in a history: the newest."""
     anchors: int = Field(10, ge=1, le=200)
-    """Items in each of a query's three anchor groups."""
+    """The number of items in each of a query's three anchor groups."""
     group_size: int = Field(12, ge=1, le=200)
-    """Candidates in one ranking row."""
+    """The number of candidates in one ranking row."""
     max_request_items: int = Field(240, ge=1)
     """A larger request keeps the items that got furthest down the funnel."""
     negatives: int = Field(6, ge=1, le=100)
-    """Of each kind: never shown or from the catalog, and from a clicked item's category."""
+    """The number of negatives of each kind: never shown or from the catalog, and from a clicked item's category."""
     test_days: int = Field(1, ge=0)
-    """The last final days, which are the `test` split."""
+    """How many of the last final days are the `test` split."""
     validation_days: int = Field(0, ge=0)
-    """The days before those, which are the `validation` split."""
-    export_days: int = Field(90, ge=1)
+    """How many days before those are the `validation` split."""
+    export_days: Annotated[int, Unstored.MACHINE] = Field(90, ge=1)
     """`export onepiece` takes at most this many of the newest training days."""
     seed: int = Field(0, ge=0, lt=2**30)
-    """Picks the groups and the negatives."""
+    """The seed of the groups and the negatives."""

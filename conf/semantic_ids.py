@@ -1,33 +1,35 @@
 """Settings of the jobs that lead from items to SIDs and training tables."""
 
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
-from sidmill.settings import Section
+from sidmill.settings import Section, Unstored, absolute_if_path
 
 TextColumn = Literal["title", "brand", "category", "attributes", "description", "mpn"]
 
 
 class EmbedSettings(Section):
-    model: str = Field("sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2", min_length=1)
+    model: Annotated[str, AfterValidator(absolute_if_path)] = Field(
+        "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2", min_length=1
+    )
     """A Hugging Face encoder: a name or a folder."""
     revision: str | None = None
-    """A branch, tag or commit of that model. By default the one already downloaded, or else the newest."""
+    """A branch, tag or commit of that model. By default it is the one already downloaded, or else the newest."""
     columns: tuple[TextColumn, ...] = ("title", "brand", "category", "attributes")
-    """The columns of `items` that make an item's text, in order. Must include `title`."""
+    """The columns of `items` that make an item's text, in order. They must include `title`."""
     max_tokens: int = Field(64, ge=4)
     """Text past this many tokens is left out."""
     item_prefix: str | None = None
-    """Goes before each item's text. By default the model's own."""
+    """The text that goes before each item's text. By default it is the model's own."""
     query_prefix: str | None = None
-    """Goes before each query. By default the model's own."""
-    precision: Literal["auto", "float32", "bfloat16", "int8"] = "auto"
+    """The text that goes before each query. By default it is the model's own."""
+    precision: Annotated[Literal["auto", "float32", "bfloat16", "int8"], Unstored.MACHINE] = "auto"
     """`auto` is the first of bfloat16, int8 and float32 that the GPU or CPU has instructions for."""
-    batch_size: int = Field(64, ge=1)
-    """Texts in one forward pass."""
-    chunk_size: int = Field(10_000, ge=1)
-    """Texts in one commit. A killed job loses one chunk at most."""
+    batch_size: Annotated[int, Unstored.MACHINE] = Field(64, ge=1)
+    """The number of texts in one forward pass."""
+    chunk_size: Annotated[int, Unstored.MACHINE] = Field(10_000, ge=1)
+    """The number of texts in one commit. A killed job loses one chunk at most."""
 
     @model_validator(mode="after")
     def _has_title(self) -> Self:
@@ -37,7 +39,7 @@ class EmbedSettings(Section):
 
 
 class SidsSettings(Section):
-    max_growth: float = Field(10, gt=1)
+    max_growth: Annotated[float, Unstored.GATE] = Field(10, gt=1)
     """`sids` stops once the catalog is this many times the one that the tokenizer was made for."""
     min_title_overlap: float = Field(0.7, ge=0, le=1)
     """An item is another product once less than this share of its title's terms is as it was at assignment."""
@@ -50,7 +52,7 @@ class DiagnosticsSettings(Section):
 
 class TrainingSettings(Section):
     min_relevance: float | None = None
-    """Labels of at least this are positive. By default the middle of the labels' range."""
+    """Labels of at least this are positive. By default it is the middle of the labels' range."""
     test_share: float = Field(0.1, ge=0, lt=1)
     """The share of queries in the `test` split."""
     validation_share: float = Field(0.1, ge=0, lt=1)
@@ -58,9 +60,9 @@ class TrainingSettings(Section):
     max_prompt_chars: int = Field(256, ge=16)
     """An item's or a query's text is cut to this, so that no trainer has to cut the SID."""
     max_keys_per_query: int = Field(64, ge=2)
-    """In a row of `train_gdr`. Clicked keys come first, but leave a quarter of the room to the others."""
+    """The most keys in a row of `train_gdr`. Clicked keys come first, but leave a quarter to the others."""
     max_pairs_per_query: int = Field(16, ge=1)
-    """In `train_dpo`."""
+    """The most rows that one query has in `train_dpo`."""
 
     @model_validator(mode="after")
     def _leaves_queries_to_train_on(self) -> Self:

@@ -43,7 +43,7 @@ def audit(
 
 
 def parse_codes(text: Column) -> Column:
-    """From `<a_1><b_2>`, `[1, 2]`, `1 2` or `1-2`, without sidmill's own collision tokens. Null if unreadable."""
+    """Read `<a_1><b_2>`, `[1, 2]`, `1 2` or `1-2`, without sidmill's collision tokens. Other text gives null."""
     tokens = F.regexp_extract_all(F.regexp_replace(text, r"<[yz]\W?_?\d+>", ""), F.lit(r"(\d{1,9})>"))
     is_spelled = text.rlike(r"""^(?:[\[\]\s,"']|<[^<>]*?(?<!\d)\d{1,9}>)++$""")
     is_numbers = text.rlike(r"""^[\[(\s"']*+\d{1,9}(?:(?:[\s,;|"']++|[-_])\d{1,9})*+[\])\s"']*$""")

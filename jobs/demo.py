@@ -2,10 +2,11 @@
 
 from pyspark.sql import SparkSession
 
-from jobs.core.job import Outcome
 from jobs.core.options import RunOptions
+from jobs.core.results import Outcome
 from jobs.core.warehouse import Warehouse
-from jobs.pipeline import FILES, run
+from jobs.ingest import INPUTS
+from jobs.pipeline import run
 from schemas.inputs import ADS, EVENTS, ITEMS, USERS
 from sidmill.errors import InputError
 from sidmill.simulator import simulate
@@ -28,5 +29,5 @@ def demo(spark: SparkSession, options: RunOptions, *, products: int, seed: int) 
     files = market.to_files()
     for name, content in files.items():
         warehouse.files.write(f"{folder}/{name}", content)
-    inputs = {name: f"{folder}/{name}.csv" for name in FILES if f"{name}.csv" in files}
+    inputs = {name: f"{folder}/{name}.csv" for name in INPUTS if f"{name}.csv" in files}
     return run(spark, options, **inputs, allow_deletions=True)

@@ -1,56 +1,76 @@
 """The `embed` job: a vector for each item text that has none yet."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import partial, reduce
 
-from pyspark.sql import Column, DataFrame, SparkSession
+from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from conf.semantic_ids import EmbedSettings
 from jobs.core.changes import Insert
-from jobs.core.job import Counts, Job, Outcome
+from jobs.core.executors import chunks_of
+from jobs.core.job import job
+from jobs.core.memory import recall, settings_in_force
 from jobs.core.options import RunOptions
 from jobs.core.progress import Progress, log
+from jobs.core.results import Line, Result
 from jobs.core.run import Run
 from jobs.core.shipping import shipped_encoder
 from jobs.core.warehouse import Warehouse
 from jobs.registry import Registry
 from schemas.inputs import ITEMS
 from schemas.semantic_ids import ITEM_EMBEDDINGS
+from schemas.table import Table
 from sidmill.encoder import EncoderSpec
-from sidmill.errors import NotReadyError
+from sidmill.errors import InputError, NotReadyError
 from sidmill.hub import pin
 from udfs.embed import EMBEDDED_DDL, embed_texts
 
-JOB = Job(name="embed", reads=[ITEMS], writes=[ITEM_EMBEDDINGS])
-# More than any tokenizer fits in a token, on average. Text past it would only be cut later.
+# No tokenizer fits this many characters in a token, on average. Text past it would only be cut later.
 CHARS_PER_TOKEN = 16
 # Fewer texts than this take less time than it takes a second worker to load the model.
 TEXTS_PER_TASK = 1_000
 
 
-def embed(spark: SparkSession, options: RunOptions) -> Outcome:
-    """Embed for the encoder of the settings, and for that of each tokenizer in use."""
-    warehouse = Warehouse(spark, options.warehouse)
-    warehouse.require(ITEMS)
-    registry = Registry.read(warehouse)
+class Embedded(Result):
+    rate_of = "texts_embedded"
+    texts_embedded: int
+
+    def lines(self, is_unchanged: bool) -> Iterator[Line]:
+        yield "Embedded", f"{0 if is_unchanged else self.texts_embedded:,} new texts"
+
+
+def encoder_in_force(warehouse: Warehouse, options: RunOptions) -> EncoderSpec:
+    return chosen_encoder(settings_in_force(warehouse, options).embed, Registry.read(warehouse))
+
+
+def _wanted_encoders(run: Run) -> dict[str, EncoderSpec]:
+    """Return the encoder of each tokenizer in use, and that of the settings."""
+    registry = Registry.read(run.warehouse)
     wanted = [
         *(registry.load(version).encoder for version in registry.in_use),
-        chosen_encoder(options.settings.embed, registry),
+        chosen_encoder(run.settings.embed, registry),
     ]
-    encoders = {recipe_name(spec): spec for spec in wanted}
-    return JOB.run(
-        spark,
-        options,
-        partial(_embed, encoders=list(encoders.values())),
-        parameters={"encoders": sorted(encoders)},
-    )
+    return {recipe_name(spec): spec for spec in wanted}
+
+
+@job(
+    reads=[ITEMS],
+    writes=[ITEM_EMBEDDINGS],
+    settings=["embed"],
+    cadence="daily",
+    parameters=lambda run: {"encoders": sorted(_wanted_encoders(run))},
+    preflight=encoder_in_force,
+)
+def embed(run: Run) -> Embedded:
+    """Embed the item texts that have no vector yet."""
+    return Embedded(texts_embedded=sum(_embed_missing(run, spec) for spec in _wanted_encoders(run).values()))
 
 
 def chosen_encoder(settings: EmbedSettings, registry: Registry) -> EncoderSpec:
-    """The active tokenizer's encoder with whatever the user set, so that leaving out a setting re-embeds nothing."""
+    """Return the active tokenizer's encoder with whatever the user set, so that a default re-embeds nothing."""
     recipe = settings.model_dump(include={"columns", "max_tokens", "item_prefix", "query_prefix"})
     given = settings.model_fields_set
     if active := registry.active():
@@ -68,7 +88,7 @@ def recipe_name(spec: EncoderSpec) -> str:
 
 
 def item_text(columns: Sequence[str]) -> Column:
-    """The columns that have a value, without a brand or part number that the title already holds."""
+    """Join the columns that have a value, without a brand or part number that the title already holds."""
 
     def is_news(name: str) -> Column:
         return ~F.contains(F.lower("title"), F.lower(name)) if name in ("brand", "mpn") else F.lit(True)
@@ -99,8 +119,30 @@ def not_embedded(options: RunOptions, spec: EncoderSpec) -> NotReadyError:
     )
 
 
-def _embed(run: Run, encoders: Sequence[EncoderSpec]) -> Counts:
-    return {"texts_embedded": sum(_embed_missing(run, spec) for spec in encoders)}
+def current_vectors(warehouse: Warehouse, options: RunOptions, rows: DataFrame) -> DataFrame:
+    encoder = encoder_in_force(warehouse, options)
+    vectors = rows.where(F.col("model") == encoder.id)
+    if vectors.isEmpty():
+        raise InputError(f"There are no embeddings from {encoder.model}. Give the embed settings that made them.")
+    contents = with_content(warehouse.read(ITEMS), encoder).select("item_id", "content_hash")
+    return contents.join(vectors, "content_hash").select("item_id", *ITEM_EMBEDDINGS.column_names)
+
+
+def unused_vectors(run: Run, table: Table) -> DataFrame | None:
+    """Return the keys of the vectors that no live item needs under a tokenizer that can still be promoted."""
+    warehouse, registry = run.warehouse, Registry.read(run.warehouse)
+    encoders = map(registry.encoder_of, set(registry.versions) - registry.retired())
+    recipes = {recipe_name(encoder): encoder for encoder in encoders}
+    last = recall(warehouse).last_runs.get(embed.key)
+    # Vectors for other settings than any tokenizer's await one that is still to be trained.
+    if not (recipes and last and recipes.keys() >= set(last.parameters["encoders"])):
+        return None
+    needed = (
+        with_content(warehouse.read(ITEMS), encoder).select(F.lit(encoder.id).alias("model"), "content_hash")
+        for encoder in recipes.values()
+    )
+    known = warehouse.read(table).where(F.col("model").isin([row["encoder"] for row in registry.rows]))
+    return run.keep(known.select(*table.key).join(reduce(DataFrame.union, needed), list(table.key), "left_anti"))
 
 
 def _embed_missing(run: Run, spec: EncoderSpec) -> int:
@@ -111,17 +153,15 @@ def _embed_missing(run: Run, spec: EncoderSpec) -> int:
     if not total:
         return 0
     log.info(f"embed: {total:,} new texts for {spec.model}")
-    chunks = math.ceil(total / settings.chunk_size)
     tasks = min(run.spark.sparkContext.defaultParallelism, math.ceil(min(total, settings.chunk_size) / TEXTS_PER_TASK))
     encode = partial(
         embed_texts, spec=shipped_encoder(run.spark, spec), precision=settings.precision, batch_size=settings.batch_size
     )
     progress = Progress("embed", total, "texts")
-    for chunk in range(chunks):
-        of_chunk = missing.where(F.pmod(F.xxhash64("content_hash"), F.lit(chunks)) == chunk)
+    for chunk in chunks_of(missing, total, settings.chunk_size, tasks):
         # Texts of one length share a batch, which spares padding. The hash makes the batches repeatable.
-        batched = of_chunk.repartition(tasks, "content_hash").sortWithinPartitions(F.length("text"), "content_hash")
+        batched = chunk.sortWithinPartitions(F.length("text"), "content_hash")
         vectors = batched.mapInArrow(encode, EMBEDDED_DDL).withColumn("model", F.lit(spec.id))
-        if run.version(ITEM_EMBEDDINGS) or not of_chunk.isEmpty():
+        if run.version(ITEM_EMBEDDINGS) or not chunk.isEmpty():
             progress.advance(*run.publish(Insert(ITEM_EMBEDDINGS, vectors)))
     return total

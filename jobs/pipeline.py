@@ -4,54 +4,33 @@ from typing import Any
 
 from pyspark.sql import SparkSession
 
-from jobs.ads.backend import labeler_spec
-from jobs.ads.history import running_ads
-from jobs.ads.index import ad_index
-from jobs.ads.intents import has_own_list, intents
-from jobs.clusters import clusters
-from jobs.core.job import Outcome
 from jobs.core.options import RunOptions
 from jobs.core.progress import log
+from jobs.core.results import Outcome
 from jobs.core.warehouse import Warehouse
-from jobs.diagnostics import diagnostics
-from jobs.embed import chosen_encoder, embed
-from jobs.ingest import ingest
-from jobs.registry import Registry
-from jobs.sids import sids
-from jobs.tokenizer import tokenizer
-from jobs.training_tables import FAMILIES, training_tables
-from schemas.ad_index import INTENT_VOCABULARY
-from schemas.inputs import ADS, EVENTS, ITEMS
-
-FILES = ("catalog", "changes", "queries", "ads", "events", "users")
-CATALOG_JOBS = {"clusters": clusters, "embed": embed, "tokenizer": tokenizer, "sids": sids, "diagnostics": diagnostics}
+from jobs.graph import declared_tables, following_jobs, job_commands
+from jobs.ingest import INPUTS, ingest
+from schemas.inputs import ITEMS
 
 
 def run(spark: SparkSession, options: RunOptions, **files: Any) -> dict[str, Outcome]:
-    """Outcomes by job, and for `ingest` by table. `files` are its arguments; with no file, it is left out."""
+    """Return the outcome of each command, and of `ingest` for each table. `files` are the arguments of `ingest`."""
     warehouse = Warehouse(spark, options.warehouse)
-    given = {name for name in FILES if files.get(name) is not None}
-    has_items = bool(given & {"catalog", "changes"} or warehouse.version(ITEMS))
-    has_ads = bool("ads" in given or warehouse.version(ADS))
-    if not (has_ads or "events" in given or warehouse.version(EVENTS) or has_items):
+    given = {kind.table for name, kind in INPUTS.items() if files.get(name) is not None}
+    jobs = following_jobs([*given, *filter(warehouse.version, declared_tables().values())])
+    if not jobs:
         warehouse.require(ITEMS)
-    # A mistyped model should stop the run before it has changed anything.
-    if has_items or has_ads:
-        chosen_encoder(options.settings.embed, Registry.read(warehouse))
-    if has_ads:
-        labeler_spec(options.settings.labeler)
+    for job in jobs:
+        job.preflight(warehouse, options)
 
     outcomes = ingest(spark, options, **files) if given else {}
-    if has_items:
-        outcomes |= {name: job(spark, options) for name, job in CATALOG_JOBS.items()}
-    if has_ads:
-        # With every ad over, there is nothing to write intents for, but an older index must still be emptied.
-        if not (has_own_list(warehouse) or running_ads(warehouse.read(ADS), options.at).isEmpty()):
-            outcomes["intents"] = intents(spark, options)
-        if warehouse.version(INTENT_VOCABULARY):
-            outcomes["ad-index"] = ad_index(spark, options)
-        else:
-            log.warning("Warning: no ad runs at %s or later, so there is no ad index.", options.at.isoformat())
-    if any(warehouse.version(table) for table in FAMILIES):
-        outcomes["training-tables"] = training_tables(spark, options)
+    # A command runs all of its jobs, so it waits for the turn of the last.
+    for name in reversed(dict.fromkeys(job.name for job in reversed(jobs))):
+        own = [job for job in jobs if job.name == name]
+        if any(job.is_ready(warehouse, options) for job in own):
+            # Forcing a job that keeps its result would make a new one, such as a candidate tokenizer.
+            keeps_result = any(job.keeps_result for job in own)
+            outcomes[name] = job_commands()[name](spark, options.unforced() if keeps_result else options)
+        elif missing := [table.name for table in own[0].reads if not warehouse.version(table)]:
+            log.warning(f"Warning: {name} was left out, since nothing has made {', '.join(missing)} yet.")
     return outcomes

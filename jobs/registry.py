@@ -1,5 +1,6 @@
 """The warehouse's tokenizers: their folders, and which of them are in use."""
 
+import json
 import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,11 +14,13 @@ from pyspark.sql import SparkSession
 from jobs.core.frames import to_rows
 from jobs.core.warehouse import Version, Warehouse
 from schemas.semantic_ids import RETIRED_TOKENIZERS, TOKENIZERS
+from sidmill.encoder import EncoderSpec
 from sidmill.tokenizers import Tokenizer
+from sidmill.training.folders import MANIFEST
 
 
 def folder_of(version: str) -> str:
-    """Outside the `tokenizers` table's own folder, where a vacuum would delete it."""
+    """Return a version's folder. It lies outside the `tokenizers` table, where a vacuum would delete it."""
     return f"models/tokenizers/{version}"
 
 
@@ -25,11 +28,11 @@ def folder_of(version: str) -> str:
 class Registry:
     warehouse: Warehouse
     rows: Sequence[dict[str, Any]]
-    """Those of `tokenizers`, oldest first."""
+    """The rows of `tokenizers`, oldest first."""
 
     @classmethod
     def read(cls, warehouse: Warehouse, version: Version | None = None) -> Self:
-        """At a version of `tokenizers`, by default the newest."""
+        """Read a version of `tokenizers`, by default the newest."""
         version = version or warehouse.version(TOKENIZERS)
         return cls(warehouse, _rows(warehouse.spark, warehouse.root, version) if version else [])
 
@@ -48,13 +51,18 @@ class Registry:
         return list(dict.fromkeys(filter(None, [self.active(), newest])))
 
     def retired(self) -> set[str]:
-        """The versions whose SIDs and folders `maintain` has given up. None of them can come back."""
+        """Return the versions whose SIDs and folders `maintain` has given up. None of them can come back."""
         if not self.warehouse.version(RETIRED_TOKENIZERS):
             return set()
         return {row["tokenizer_version"] for row in to_rows(self.warehouse.read(RETIRED_TOKENIZERS))}
 
     def load(self, version: str) -> Tokenizer:
         return Tokenizer.load(self.warehouse.files.on_driver(self.warehouse.path(folder_of(version))))
+
+    def encoder_of(self, version: str) -> EncoderSpec:
+        """Read a version's encoder from its manifest alone, without fetching any weights."""
+        manifest = json.loads(self.warehouse.files.read(self.warehouse.path(f"{folder_of(version)}/{MANIFEST}")))
+        return EncoderSpec.from_json(manifest["encoder"] | {"folder": None}, Path())
 
     def save(self, tokenizer: Tokenizer) -> None:
         """A version is a hash of its folder, so a known one is left alone. Any other folder is a killed run's."""

@@ -1,21 +1,25 @@
 """The `sids` job: one live SID for each item, under each tokenizer in use."""
 
 from collections import Counter
+from collections.abc import Iterator
 from datetime import datetime
 from functools import partial, reduce
 
-from pyspark.sql import DataFrame, SparkSession, Window
+from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 
 from jobs.core.changes import Merge
-from jobs.core.job import Counts, Job, Outcome
+from jobs.core.job import job
 from jobs.core.options import RunOptions
+from jobs.core.results import Line, Result
 from jobs.core.run import Run
+from jobs.core.warehouse import Warehouse
 from jobs.embed import not_embedded, vectors_of, with_content
 from jobs.registry import Registry
 from schemas.inputs import ITEMS
 from schemas.semantic_ids import ITEM_EMBEDDINGS, ITEM_SIDS, TOKENIZERS
-from sidmill.errors import GateError
+from schemas.table import Table
+from sidmill.errors import GateError, InputError
 from sidmill.same_product import ProductFacts
 from sidmill.spelling import Spelling
 from sidmill.tokenizers import Tokenizer
@@ -23,18 +27,25 @@ from udfs.columns import over_batches
 from udfs.quantize import QUANTIZED_DDL, REASSIGNED_DDL, quantize, reassign_prefix, spell
 from udfs.same_product import are_same_products
 
-JOB = Job(name="sids", reads=[ITEMS, ITEM_EMBEDDINGS, TOKENIZERS], writes=[ITEM_SIDS], sections=["sids"])
 FACTS = ProductFacts._fields
 # Past this share of the items, quantizing every vector where it lies costs less than shuffling those that are needed.
 FEW_NEWCOMERS = 0.25
 
 
-def sids(spark: SparkSession, options: RunOptions) -> Outcome:
-    return JOB.run(spark, options, _assign)
+class SidChanges(Result):
+    rate_of = "items"
+    items: int
+    assigned: int
+    retired: int
+    restored: int
+
+    def lines(self, is_unchanged: bool) -> Iterator[Line]:
+        changes = f"{self.assigned:,} assigned, {self.retired:,} retired, {self.restored:,} restored"
+        yield "SIDs", f"{self.items:,} live: {'unchanged' if is_unchanged else changes}"
 
 
 def live_sids(item_sids: DataFrame, version: str, at: datetime | None = None) -> DataFrame:
-    """One version's SIDs: those live now, or at `at`."""
+    """Return one version's SIDs that are live now, or were at `at`."""
     is_live = F.col("retired_at").isNull()
     if at is not None:
         is_live = (F.col("assigned_at") <= F.lit(at)) & (is_live | (F.col("retired_at") > F.lit(at)))
@@ -42,7 +53,7 @@ def live_sids(item_sids: DataFrame, version: str, at: datetime | None = None) ->
 
 
 def rightful_sids(history: DataFrame, edited_items: DataFrame, min_title_overlap: float) -> DataFrame:
-    """For each item that is still a product that it once was, the row of `history` whose SID it should hold."""
+    """For each item that is still a product that it once was, return the row of `history` with its rightful SID."""
     now = edited_items.select("item_id", F.struct(*FACTS).alias("now"))
     is_same = over_batches(partial(are_same_products, min_title_overlap), "boolean")
     matching = history.join(now, "item_id").where(is_same(F.struct(*FACTS), F.col("now")))
@@ -70,7 +81,24 @@ def with_free_last_codes(coded: DataFrame, history: DataFrame, spelling: Spellin
     return coded.drop("codes").join(moved, "item_id")
 
 
-def _assign(run: Run) -> Counts:
+def current_sids(warehouse: Warehouse, options: RunOptions, rows: DataFrame) -> DataFrame:
+    registry, as_of = Registry.read(warehouse), options.given_at
+    version = registry.active(as_of)
+    if as_of and version in registry.retired():
+        raise InputError(f"{version} was active then. `maintain` has since retired it, and removed its SIDs.")
+    if version and rows.where(F.col("tokenizer_version") == version).isEmpty():
+        raise InputError(f"The active tokenizer {version} has no SIDs yet. Run `{options.command('sids')}` first.")
+    return live_sids(rows, version or "", as_of)
+
+
+def of_retired_tokenizers(run: Run, table: Table) -> Column | None:
+    retired = Registry.read(run.warehouse).retired()
+    return F.col("tokenizer_version").isin(sorted(retired)) if retired else None
+
+
+@job(reads=[ITEMS, ITEM_EMBEDDINGS, TOKENIZERS], writes=[ITEM_SIDS], settings=["sids"], cadence="daily")
+def sids(run: Run) -> SidChanges:
+    """Give SIDs to new items, and retire those of deleted ones."""
     registry = Registry.read(run.warehouse, run.version(TOKENIZERS))
     tokenizers = {version: registry.load(version) for version in registry.in_use}
     item_count = run.read(ITEMS).count()
@@ -86,11 +114,13 @@ def _assign(run: Run) -> Counts:
             raise not_embedded(run.options, tokenizers[version].encoder)
     run.publish(Merge(ITEM_SIDS, changes))
     active = registry.in_use[0]
-    return {"items": item_count} | {change: tally[active, change] for change in ("assigned", "retired", "restored")}
+    return SidChanges(
+        items=item_count, **{change: tally[active, change] for change in ("assigned", "retired", "restored")}
+    )
 
 
 def _changes(run: Run, version: str, tokenizer: Tokenizer, item_count: int) -> tuple[DataFrame, int]:
-    """The rows of `item_sids` to write, each with its `change`, and how many items need a new SID."""
+    """Return the rows of `item_sids` to write, each with its `change`, and how many items need a new SID."""
     history = run.read(ITEM_SIDS).where(F.col("tokenizer_version") == version)
     live = live_sids(history, version)
     differing = run.keep(_differing(with_content(run.read(ITEMS), tokenizer.encoder), live))
@@ -120,14 +150,14 @@ def _changes(run: Run, version: str, tokenizer: Tokenizer, item_count: int) -> t
 
 
 def _differing(items: DataFrame, live: DataFrame) -> DataFrame:
-    """The items whose listing is not that of a live SID, and with no `content_hash`, the ids of those that are gone."""
+    """Return the items whose facts are not those of a live SID. An item that is gone has no `content_hash`."""
     held = live.select("item_id", F.struct(*FACTS).alias("held"))
     both = items.join(held, "item_id", "full").where(~F.struct(*FACTS).eqNullSafe(F.col("held")))
     return both.select("item_id", *FACTS, "content_hash", F.isnotnull("held").alias("has_sid"))
 
 
 def _coded(run: Run, newcomers: DataFrame, history: DataFrame, tokenizer: Tokenizer, *, are_few: bool) -> DataFrame:
-    """Those that have a vector, with their `codes`."""
+    """Return the newcomers that have a vector, with their `codes`."""
     vectors = vectors_of(run.read(ITEM_EMBEDDINGS), tokenizer.encoder)
     needed = vectors.join(newcomers, "content_hash", "left_semi") if are_few else vectors
     quantized = needed.withColumn("quantized", over_batches(partial(quantize, tokenizer), QUANTIZED_DDL)("embedding"))

@@ -1,9 +1,14 @@
 """The tables that `intents` and `ad-index` write."""
 
-from schemas.table import Check, Column, Table
+from schemas.table import Check, Column, Rule, Table
 
 _HOUR = Column("hour", "timestamp", "The start of the hour, in UTC.")
 _CONTENT = Column("content_hash", "string", "Of the ad's title, category and landing text.")
+_LATEST_HOUR = Rule("jobs.ads.published:latest_hour", "the latest hour. With `--at`, it writes the latest by then")
+_OLD_HOURS = Rule("jobs.ads.retention:old_hours", "hours older than `maintain.hour_days`, but never the newest")
+_UNUSED_TEXTS = Rule(
+    "jobs.ads.retention:unused_texts", "the rows of a text that no ad has had for `maintain.label_days`"
+)
 
 INTENT_PROPOSALS = Table(
     name="intent_proposals",
@@ -16,6 +21,7 @@ INTENT_PROPOSALS = Table(
     ],
     key=["labeler", "content_hash"],
     may_be_empty=True,
+    retention=_UNUSED_TEXTS,
 )
 
 INTENT_VOCABULARY = Table(
@@ -32,6 +38,7 @@ INTENT_VOCABULARY = Table(
     ],
     key=["version", "category", "intent"],
     checks=[Check("intent_is_not_blank", "intent <> ''")],
+    current_rows=Rule("jobs.ads.published:current_vocabulary", "the current version, or the one of `--at`"),
 )
 
 INTENT_EMBEDDINGS = Table(
@@ -71,6 +78,9 @@ AD_LABELS = Table(
     key=["labeler_version", "content_hash", "intent", "abstract"],
     checks=[Check("key_is_not_blank", "intent <> '' AND abstract <> ''")],
     may_be_empty=True,
+    current_rows=Rule("jobs.ads.published:current_labels", "the keys in use for each current ad, with its `ad_id`"),
+    export_order=["ad_id", "intent"],
+    retention=_UNUSED_TEXTS,
 )
 
 UNLABELLED_ADS = Table(
@@ -86,6 +96,8 @@ UNLABELLED_ADS = Table(
     key=["hour", "ad_id"],
     partition_by=["hour"],
     may_be_empty=True,
+    current_rows=_LATEST_HOUR,
+    retention=_OLD_HOURS,
 )
 
 INT_ABS_INDEX = Table(
@@ -102,6 +114,8 @@ INT_ABS_INDEX = Table(
     partition_by=["hour"],
     checks=[Check("key_has_ads", "size(ad_ids) > 0")],
     may_be_empty=True,
+    current_rows=_LATEST_HOUR,
+    retention=_OLD_HOURS,
 )
 
 AD_INDEX_HOURS = Table(
@@ -118,14 +132,5 @@ AD_INDEX_HOURS = Table(
         Column("keys", "bigint", "Rows of `int_abs_index`.", required=True),
     ],
     key=["hour"],
-)
-
-AD_INDEX_TABLES = (
-    INTENT_PROPOSALS,
-    INTENT_VOCABULARY,
-    INTENT_EMBEDDINGS,
-    AD_LABELS,
-    UNLABELLED_ADS,
-    INT_ABS_INDEX,
-    AD_INDEX_HOURS,
+    retention=_OLD_HOURS,
 )

@@ -1,6 +1,6 @@
 """The tables that `ingest` writes."""
 
-from schemas.table import Check, Column, Table, Unique
+from schemas.table import Check, Column, Rule, Table, Unique
 
 ITEMS = Table(
     name="items",
@@ -18,7 +18,7 @@ ITEMS = Table(
         Column("currency", "string", "From its own column, or else from the price's text."),
         Column("gtin", "string", "The barcode, with its leading zeros. It may be invalid."),
         Column("mpn", "string", "The manufacturer's part number."),
-        Column("group_id", "string", "Shared by the variants of one listing, within a source and seller."),
+        Column("group_id", "string", "Shared by the variants of one product page, within a source and seller."),
         Column("available", "boolean", "True unless the file says otherwise.", required=True),
         Column("source", "string", "The `--source` that owns the row, or `default`.", required=True),
     ],
@@ -63,6 +63,7 @@ ADS = Table(
     key=["ad_id", "valid_from"],
     checks=[Check("version_ends_after_it_begins", "valid_to > valid_from"), Check("bid_is_not_negative", "bid >= 0")],
     unique=[Unique("one_current_version", ["ad_id"], where="valid_to IS NULL")],
+    current_rows=Rule("jobs.ads.published:current_ads", "each ad's current version, or the one of `--at`"),
 )
 
 EVENT_TYPES = ("candidate", "impression", "click", "cart", "order")
@@ -92,6 +93,7 @@ EVENTS = Table(
         Check("names_an_item_or_an_ad", "item_id IS NOT NULL OR ad_id IS NOT NULL"),
     ],
     may_be_empty=True,
+    export_order=["event_time", "event_id"],
 )
 
 USERS = Table(
@@ -132,4 +134,5 @@ REJECTED_ROWS = Table(
         Column("reason", "string", "The rule that it broke, such as `missing_title`.", required=True),
     ],
     may_be_empty=True,
+    export_order=["at", "file", "line", "raw_row"],
 )

@@ -14,7 +14,9 @@ RUNS = Table(
     made_by="sidmill run --catalog FILE",
     columns=[
         *_RUN,
-        Column("scope", "string", "For `ingest`, the table and the source. Otherwise empty.", required=True),
+        Column(
+            "scope", "string", "The part of the job that ran, such as the table and source of `ingest`.", required=True
+        ),
         Column("status", "string", "`done`, `skipped`, `refused` by a gate, or `failed`.", required=True),
         Column("finished_at", "timestamp", "By the clock.", required=True),
         Column("seconds", "double", "How long it took.", required=True),
@@ -22,10 +24,13 @@ RUNS = Table(
         Column("outputs", "string", "JSON: the Delta version of each table written.", required=True),
         Column("counts", "string", "JSON: the job's own figures.", required=True),
         Column("settings", "string", "JSON: the settings and options that shape the result.", required=True),
-        Column("fingerprint", "string", "A run with the fingerprint of the last one is skipped.", required=True),
+        Column(
+            "fingerprint", "string", "A hash of the tables' versions, the settings and the job's logic.", required=True
+        ),
         Column("message", "string", "Why it was refused or failed."),
     ],
     key=["run_id"],
+    export_order=["finished_at"],
 )
 
 QUALITY_RESULTS = Table(
@@ -52,4 +57,5 @@ QUALITY_RESULTS = Table(
             required=True,
         ),
     ],
+    export_order=["at", "job", "table_name", "check_name"],
 )

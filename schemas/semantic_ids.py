@@ -1,6 +1,6 @@
 """The tables that lead from items to SIDs."""
 
-from schemas.table import Check, Column, Table, Unique
+from schemas.table import Check, Column, Rule, Table, Unique
 
 ITEM_EMBEDDINGS = Table(
     name="item_embeddings",
@@ -20,6 +20,13 @@ ITEM_EMBEDDINGS = Table(
             advice="The encoder gave unusable vectors. Try --set embed.precision=float32.",
         )
     ],
+    current_rows=Rule("jobs.embed:current_vectors", "one row for each live item, with its `item_id`"),
+    export_order=["item_id"],
+    retention=Rule(
+        "jobs.embed:unused_vectors",
+        "the vectors of a tokenizer's encoder that no live item needs, unless the last `embed` had settings that "
+        "no tokenizer has",
+    ),
 )
 
 TOKENIZERS = Table(
@@ -82,6 +89,11 @@ ITEM_SIDS = Table(
         Unique("one_live_sid_per_item", ["tokenizer_version", "item_id"], where="retired_at IS NULL"),
         Unique("one_item_per_sid_ever", ["tokenizer_version", "sid"], owner="item_id"),
     ],
+    current_rows=Rule(
+        "jobs.sids:current_sids", "the active tokenizer's live SIDs. With `--at`, it writes those of that time"
+    ),
+    export_order=["item_id"],
+    retention=Rule("jobs.sids:of_retired_tokenizers", "the rows of tokenizers that it has retired"),
 )
 
 SID_DIAGNOSTICS = Table(
@@ -97,4 +109,5 @@ SID_DIAGNOSTICS = Table(
     ],
     key=["at", "tokenizer_version", "metric", "level"],
     checks=[Check("value_is_a_size", "value >= 0 AND NOT isnan(value)")],
+    current_rows=Rule("jobs.diagnostics:latest_measurement", "the latest measurement, or the latest by `--at`"),
 )

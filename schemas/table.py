@@ -1,4 +1,4 @@
-"""What a table's declaration is made of. The Delta schema, the gate and the reference all derive from it."""
+"""What a table's declaration is made of. Its schema, gate, migration, export, upkeep and docs derive from it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,10 +9,12 @@ from typing import Literal
 class Column:
     name: str
     type: str
-    """In Spark SQL's spelling."""
+    """The type, as Spark SQL spells it."""
     description: str
     required: bool = False
-    """Never null. Key columns are always required."""
+    """Whether it is never null. Key columns are always required."""
+    backfill: str = "NULL"
+    """A SQL expression that gives its value in rows that were stored before the column was declared."""
 
 
 @dataclass(frozen=True)
@@ -38,11 +40,19 @@ class Unique:
     owner: str | None = None
 
 
+@dataclass(frozen=True)
+class Rule:
+    """A rule that needs Spark. Its function lies with the job that owns the table, and is named `module:function`."""
+
+    function: str
+    description: str
+
+
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Table:
     name: str
     description: str
-    made_by: str
+    made_by: str = "sidmill run"
     """The command that writes it, for a user who needs it and has not run that yet."""
     columns: Sequence[Column]
     key: Sequence[str] = ()
@@ -50,6 +60,12 @@ class Table:
     checks: Sequence[Check] = ()
     unique: Sequence[Unique] = ()
     may_be_empty: bool = False
+    current_rows: Rule | None = None
+    """A function of `(warehouse, options, rows)` that picks what `export` writes. By default that is every row."""
+    export_order: Sequence[str] = ()
+    """The columns by which `export` sorts. By default they are the key."""
+    retention: Rule | None = None
+    """A function of `(run, table)` that gives the rows that `maintain` removes. By default rows never expire."""
 
     @property
     def column_names(self) -> list[str]:
@@ -61,6 +77,6 @@ class Table:
 
     @property
     def row_checks(self) -> list[Check]:
-        """The declared checks, and one for each column that may not be null."""
+        """Return the declared checks, and one for each column that may not be null."""
         required = [column.name for column in self.columns if column.required or column.name in self.key]
         return [*(Check(f"has_{name}", f"`{name}` IS NOT NULL") for name in required), *self.checks]

@@ -1,9 +1,13 @@
 import os
+import re
+import sys
+from pathlib import Path
 
 import pytest
 from hypothesis import settings as hypothesis_settings
 
 from conf.loading import load_settings
+from jobs.cli import main
 from jobs.core.options import RunOptions
 from tests.chat_server import ChatServer
 from tests.support import ENCODER, day
@@ -47,3 +51,34 @@ def chat_server():
     with ChatServer() as server:
         yield server
         server.shutdown()
+
+
+@pytest.fixture
+def sidmill(spark, tmp_path, monkeypatch, capsys):
+    """Runs a command in an empty folder, on the tests' own Spark. Gives its exit code, output and errors."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("jobs.core.session.start_spark", lambda _: spark)
+
+    def call(command):
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as stopped:
+            main(command.format(here=tmp_path).split())
+        return stopped.value.code, *capsys.readouterr()
+
+    return call
+
+
+@pytest.fixture
+def brands_job(tmp_path, monkeypatch):
+    """Add the job of docs/development.md to `jobs`, as one new file."""
+    import jobs
+    from jobs import graph
+
+    page = (Path(__file__).parents[1] / "docs" / "development.md").read_text()
+    (tmp_path / "more_jobs").mkdir()
+    (tmp_path / "more_jobs" / "brands.py").write_text(re.search(r"(?s)```python\n(.*?)```", page)[1])
+    monkeypatch.setattr(jobs, "__path__", [*jobs.__path__, str(tmp_path / "more_jobs")])
+    graph._declarations.cache_clear()
+    yield
+    graph._declarations.cache_clear()
+    sys.modules.pop("jobs.brands", None)

@@ -9,6 +9,7 @@ from string import ascii_lowercase
 
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 LANGUAGE_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+LOGS = ("runs", "quality_results")
 
 
 def day(number):
@@ -78,3 +79,9 @@ def spelled(spelling, codes, collision_code):
     levels = ascii_lowercase[: len(codes)] + "y" * (len(digits) - 1) + "z"
     pairs = zip(levels, [*codes, *digits], strict=True)
     return "".join(spelling.template.format(level=level, code=code) for level, code in pairs)
+
+
+def table_versions(warehouse):
+    """Return the newest commit of each table but the logs, to show that a command changed none."""
+    logs = Path(warehouse).glob("*/_delta_log")
+    return {log.parent.name: max(log.glob("*.json")).name for log in logs if log.parent.name not in LOGS}

@@ -1,6 +1,5 @@
-"""From the settings to a labeller, and the chunks in which it is given work."""
+"""Turns the settings into a labeller, and splits its work into chunks."""
 
-import math
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -10,7 +9,12 @@ from pyspark.sql import functions as F
 
 from conf.ads import LabelerSettings
 from jobs.ads.history import TEXT_COLUMNS
+from jobs.core.executors import chunks_of
+from jobs.core.memory import recall, settings_in_force
+from jobs.core.options import RunOptions
+from jobs.core.warehouse import Warehouse
 from sidmill.ads.labeler import OWN_PROMPT, PROMPTS, LabelerSpec, read_prompt
+from sidmill.errors import InputError
 from sidmill.hub import pin
 from sidmill.kinds.ad_labeler import AD_LABELER
 from sidmill.training.folders import Folder
@@ -40,11 +44,23 @@ def labeler_spec(settings: LabelerSettings) -> LabelerSpec:
     )
 
 
-def chunks_of(
+def labeler_in_force(warehouse: Warehouse, options: RunOptions) -> LabelerSpec:
+    """Refuse to fall back on the default labeller where a warehouse of format 1 was labelled by another."""
+    settings, runs = settings_in_force(warehouse, options).labeler, recall(warehouse).last_runs
+    spec, last = labeler_spec(settings), runs.get("ad-index") or runs.get("intents")
+    earlier = last.memo.get("unstored_labeler", spec.id) if last else spec.id
+    if earlier != spec.id and "model" not in settings.model_fields_set:
+        raise InputError(
+            f"The ads were labelled by {earlier}, whose settings an earlier release did not store. Give its `labeler` "
+            f"settings once. To relabel every ad with the default instead, pass --set labeler.model={settings.model}."
+        )
+    return spec
+
+
+def labelling_chunks(
     texts: DataFrame, total: int, chunk_size: int, backend: Backend, settings: LabelerSettings
 ) -> Iterator[tuple[DataFrame, Backend]]:
-    """Each chunk, spread over its tasks, with a back end whose threads add up to at most `max_requests`."""
-    chunks = math.ceil(total / chunk_size)
+    """Yield each chunk, spread over its tasks, with a back end whose threads add up to at most `max_requests`."""
     cores = texts.sparkSession.sparkContext.defaultParallelism
     tasks = max(1, min(cores, min(total, chunk_size) // ADS_PER_TASK))
     if settings.endpoint:
@@ -55,10 +71,8 @@ def chunks_of(
         limits = settings.model_dump(include={"key_variable", "timeout_seconds", "retries"})
         endpoint = Endpoint(url=settings.endpoint, threads=threads, **limits)
         backend = replace(backend, endpoint=endpoint, batch_size=8 * threads)
-    for chunk in range(chunks):
-        of_chunk = texts.where(F.pmod(F.xxhash64("content_hash"), F.lit(chunks)) == chunk)
-        spread = of_chunk.repartition(tasks, "content_hash").sortWithinPartitions("content_hash")
-        yield spread.select("content_hash", *TEXT_COLUMNS), backend
+    for chunk in chunks_of(texts, total, chunk_size, tasks):
+        yield chunk.sortWithinPartitions("content_hash").select("content_hash", *TEXT_COLUMNS), backend
 
 
 def first_fault(answers: DataFrame) -> str | None:

@@ -1,14 +1,16 @@
 """`ad-index --dry-run`: what an hour would ask of the model."""
 
+from collections.abc import Iterator
 from functools import partial
 
 from pyspark.sql import SparkSession
 from pyspark.sql import functions as F
 
-from jobs.ads.backend import labeler_spec
+from jobs.ads.backend import labeler_in_force
 from jobs.ads.history import TEXT_COLUMNS, distinct_texts, labels_in_use, live_ads, vocabulary_at
-from jobs.core.job import Counts
+from jobs.core.memory import settings_in_force
 from jobs.core.options import RunOptions
+from jobs.core.results import Line, Result
 from jobs.core.shipping import shipped_labeler
 from jobs.core.warehouse import Warehouse
 from schemas.ad_index import AD_LABELS, INTENT_VOCABULARY
@@ -21,11 +23,26 @@ BYTES_PER_TOKEN = 4
 TOKENS_PER_INTENT = 5
 
 
-def hour_cost(spark: SparkSession, options: RunOptions, *, relabel_all: bool = False) -> Counts:
-    """Writes nothing, and calls no model. Output tokens, and an endpoint's input tokens, are estimates."""
-    warehouse, settings = Warehouse(spark, options.warehouse), options.settings.labeler
+class HourCost(Result):
+    live_ads: int
+    ads_to_label: int
+    texts_to_label: int
+    input_tokens: int
+    output_tokens: int
+    model: str
+
+    def lines(self, is_unchanged: bool) -> Iterator[Line]:
+        yield "Ad index", f"{self.ads_to_label:,} of {self.live_ads:,} live ads need labels. Nothing was written."
+        tokens = f"about {self.input_tokens:,} tokens in and {self.output_tokens:,} out"
+        yield "", f"{self.model} would read {self.texts_to_label:,} texts: {tokens}."
+
+
+def hour_cost(spark: SparkSession, options: RunOptions, *, relabel_all: bool = False) -> HourCost:
+    """Write nothing, and call no model. Output tokens, and an endpoint's input tokens, are estimates."""
+    warehouse = Warehouse(spark, options.warehouse)
+    settings = settings_in_force(warehouse, options).labeler
     live = live_ads(warehouse.read_version(ADS, warehouse.require(ADS)), options.at)
-    spec = labeler_spec(settings)
+    spec = labeler_in_force(warehouse, options)
     version, vocabulary = vocabulary_at(warehouse.read(INTENT_VOCABULARY), options.at)
     only_version = version if relabel_all else None
     labels = labels_in_use(
@@ -41,11 +58,11 @@ def hour_cost(spark: SparkSession, options: RunOptions, *, relabel_all: bool = F
     else:
         tokens = over_batches(partial(count_tokens, spec, shipped_labeler(spark, spec)), "bigint")(*TEXT_COLUMNS)
     texts, input_tokens = distinct_texts(stale).agg(F.count("*"), F.sum(tokens)).collect()[0]
-    return {
-        "live_ads": live.count(),
-        "ads_to_label": stale.count(),
-        "texts_to_label": texts,
-        "input_tokens": round(input_tokens or 0),
-        "output_tokens": texts * TOKENS_PER_INTENT * (spec.intents_per_ad + 1),
-        "model": spec.model,
-    }
+    return HourCost(
+        live_ads=live.count(),
+        ads_to_label=stale.count(),
+        texts_to_label=texts,
+        input_tokens=round(input_tokens or 0),
+        output_tokens=texts * TOKENS_PER_INTENT * (spec.intents_per_ad + 1),
+        model=spec.model,
+    )

@@ -17,21 +17,21 @@ def hour_of(at: datetime) -> datetime:
 
 
 def ads_as_of(ads: DataFrame, at: datetime | None) -> DataFrame:
-    """Each ad's version at that time, or its current one."""
+    """Return each ad's version at that time, or its current one."""
     if at is None:
         return ads.where(F.isnull("valid_to"))
     return ads.where((F.col("valid_from") <= F.lit(at)) & (F.isnull("valid_to") | (F.col("valid_to") > F.lit(at))))
 
 
 def running_ads(ads: DataFrame, at: datetime) -> DataFrame:
-    """With their `content_hash`: those that have not ended at `at`, whenever they start."""
+    """Return the ads that have not ended at `at`, whenever they start, with their `content_hash`."""
     end = F.col("ends_at")
     runs = end.isNull() | (end > F.greatest(F.lit(at), "starts_at"))
     return with_content_hash(ads_as_of(ads, at).where(runs))
 
 
 def live_ads(ads: DataFrame, at: datetime) -> DataFrame:
-    """Those that run in what is left of the hour."""
+    """Return the ads that run in what is left of the hour."""
     return running_ads(ads, at).where(F.isnull("starts_at") | (F.col("starts_at") < F.lit(hour_of(at) + HOUR)))
 
 
@@ -44,7 +44,7 @@ def distinct_texts(ads: DataFrame) -> DataFrame:
 
 
 def vocabulary_at(vocabularies: DataFrame, at: datetime | None) -> tuple[str | None, DataFrame]:
-    """The version in use then, and its rows. The first version also serves the time before it."""
+    """Return the version in use then, and its rows. The first version also serves the time before it."""
     versions = to_rows(vocabularies.select("version", "created_at").distinct().orderBy("created_at"))
     made = [row for row in versions if at is None or row["created_at"] <= at] or versions[:1]
     version = made[-1]["version"] if made else None
@@ -52,7 +52,7 @@ def vocabulary_at(vocabularies: DataFrame, at: datetime | None) -> tuple[str | N
 
 
 def last_hour(hours: DataFrame, at: datetime | None) -> dict[str, Any] | None:
-    """The row of `ad_index_hours` that was the newest then."""
+    """Return the row of `ad_index_hours` that was the newest then."""
     published = hours if at is None else hours.where(F.col("hour") <= F.lit(at))
     return next(iter(to_rows(published.orderBy(F.desc("hour")).limit(1))), None)
 
@@ -60,7 +60,7 @@ def last_hour(hours: DataFrame, at: datetime | None) -> dict[str, Any] | None:
 def labels_in_use(
     labels: DataFrame, vocabulary: DataFrame, *, labeler: str, at: datetime, only_version: str | None = None
 ) -> DataFrame:
-    """For each `content_hash`, the rows of one labelling as `keys`, and whether it `is_current`.
+    """For each `content_hash`, return the rows of one labelling as `keys`, and whether it `is_current`.
 
     A labelling is current if `labeler` made it, from `only_version` if given, and the vocabulary has all its intents.
     Failing one, another serves, with the intents that are left or else with all, so that no ad drops out.

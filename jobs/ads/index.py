@@ -1,20 +1,26 @@
 """The `ad-index` job: labels new and changed ads, and publishes one hour of the index."""
 
 import time
-from functools import partial
+from collections.abc import Iterator
+from typing import Annotated
 
+import typer
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from jobs.ads.backend import labeler_spec
+from jobs.ads.backend import labeler_in_force
+from jobs.ads.cost import hour_cost
 from jobs.ads.history import distinct_texts, hour_of, labels_in_use, live_ads, vocabulary_at
+from jobs.ads.intents import intents
 from jobs.ads.labelling import label_texts
 from jobs.core.changes import Merge, Replace
 from jobs.core.frames import from_rows
-from jobs.core.job import Counts, Job, Outcome
+from jobs.core.job import command, job
 from jobs.core.options import RunOptions
 from jobs.core.progress import log
+from jobs.core.results import Line, Outcome, Result, tally
 from jobs.core.run import Run
+from jobs.core.warehouse import Warehouse
 from schemas.ad_index import (
     AD_INDEX_HOURS,
     AD_LABELS,
@@ -27,30 +33,79 @@ from schemas.inputs import ADS
 from sidmill.ads.labeler import NO_WORDS, UNUSABLE, LabelerSpec
 from sidmill.errors import InputError
 
-JOB = Job(
-    name="ad-index",
-    reads=[ADS, INTENT_VOCABULARY],
-    writes=[INTENT_EMBEDDINGS, AD_LABELS, UNLABELLED_ADS, INT_ABS_INDEX, AD_INDEX_HOURS],
-    only_moves_forward=False,
-    backlog="ads_waiting",
-)
+
+class PublishedIndex(Result):
+    rate_of = "texts_labelled"
+    texts_labelled: int
+    repaired: int
+    hour: str
+    live_ads: int
+    indexed_ads: int
+    keys: int
+    reasons: dict[str, int]
+    ads_waiting: int
+
+    def lines(self, is_unchanged: bool) -> Iterator[Line]:
+        yield (
+            "Ad index",
+            f"{self.indexed_ads:,} of {self.live_ads:,} live ads under {self.keys:,} keys, for {self.hour}",
+        )
+        mended = f", {self.repaired:,} of them from invalid replies" if self.repaired else ""
+        yield "", "unchanged" if is_unchanged else f"{self.texts_labelled:,} texts labelled{mended}"
+        if self.reasons:
+            yield "", f"listed in unlabelled_ads: {tally(self.reasons)}"
+
+    @property
+    def backlog(self) -> str | None:
+        return f"{self.ads_waiting:,} ads waiting" if self.ads_waiting else None
 
 
-def ad_index(spark: SparkSession, options: RunOptions, *, relabel_all: bool = False) -> Outcome:
-    """`relabel_all` also redoes the labels that an older vocabulary gave, though their intents are still listed."""
-    spec = labeler_spec(options.settings.labeler)
-    parameters = {"labeler": spec.id, "as_of": options.at.isoformat(), "relabel_all": relabel_all}
-    return JOB.run(spark, options, partial(_publish_hour, spec=spec, relabel_all=relabel_all), parameters=parameters)
+@command
+def ad_index(
+    spark: SparkSession,
+    options: RunOptions,
+    *,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Say what the hour would cost, and write nothing.")
+    ] = False,
+    relabel_all: Annotated[
+        bool, typer.Option("--relabel-all", help="Relabel every ad that was labelled under an older vocabulary.")
+    ] = False,
+    first_intents: Annotated[
+        bool, typer.Option("--first-intents", help="Run `intents` first if there is no vocabulary yet.")
+    ] = False,
+) -> Outcome:
+    """Label new and changed ads, and publish the index for the hour of --at."""
+    if dry_run:
+        return Outcome.of("skipped", hour_cost(spark, options, relabel_all=relabel_all))
+    warehouse = Warehouse(spark, options.warehouse)
+    if first_intents and not warehouse.version(INTENT_VOCABULARY):
+        intents(spark, options)
+    return _publish_hour(spark, options, spec=labeler_in_force(warehouse, options), relabel_all=relabel_all)
 
 
 def index_rows(keyed_ads: DataFrame) -> DataFrame:
-    """From ads with their `keys`."""
+    """Turn ads with their `keys` into one row for each key."""
     postings = keyed_ads.select("ad_id", (-F.coalesce("bid", F.lit(0.0))).alias("order"), F.inline("keys"))
     by_bid = F.sort_array(F.collect_list(F.struct("order", "ad_id")))
     return postings.groupBy("intent", "abstract").agg(by_bid["ad_id"].alias("ad_ids"))
 
 
-def _publish_hour(run: Run, spec: LabelerSpec, relabel_all: bool) -> Counts:
+@job(
+    name="ad-index",
+    reads=[ADS, INTENT_VOCABULARY],
+    writes=[INTENT_EMBEDDINGS, AD_LABELS, UNLABELLED_ADS, INT_ABS_INDEX, AD_INDEX_HOURS],
+    settings=["labeler"],
+    cadence={"hourly": ["--first-intents"]},
+    parameters=lambda run, spec, relabel_all: {
+        "labeler": spec.id,
+        "as_of": run.at.isoformat(),
+        "relabel_all": relabel_all,
+    },
+    preflight=labeler_in_force,
+    only_moves_forward=False,
+)
+def _publish_hour(run: Run, *, spec: LabelerSpec, relabel_all: bool) -> PublishedIndex:
     deadline = time.time() + 60 * run.settings.ad_index.max_minutes
     version, vocabulary = vocabulary_at(run.read(INTENT_VOCABULARY), run.at)
     assert version, "The gate lets no empty vocabulary through."
@@ -94,11 +149,11 @@ def _publish_hour(run: Run, spec: LabelerSpec, relabel_all: bool) -> Counts:
     if not live_count:
         log.warning("Warning: no ad is live at %s. An ad counts from the --at of its ingest.", run.at.isoformat())
     waiting = sum(count for reason, count in reasons.items() if reason != NO_WORDS)
-    return {
-        "texts_labelled": labelled,
-        "repaired": repaired,
-        "hour": hour.isoformat(),
+    return PublishedIndex(
+        texts_labelled=labelled,
+        repaired=repaired,
+        hour=hour.isoformat(),
         **sizes,
-        "reasons": reasons,
-        "ads_waiting": waiting,
-    }
+        reasons=reasons,
+        ads_waiting=waiting,
+    )

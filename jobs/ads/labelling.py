@@ -8,7 +8,7 @@ from functools import partial
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from jobs.ads.backend import chunks_of, first_fault
+from jobs.ads.backend import first_fault, labelling_chunks
 from jobs.core.changes import Insert
 from jobs.core.progress import Progress
 from jobs.core.run import Run
@@ -33,7 +33,7 @@ class Labelling:
 def label_texts(
     run: Run, queues: Sequence[DataFrame], spec: LabelerSpec, version: str, vocabulary: DataFrame, deadline: float
 ) -> Labelling:
-    """Works through one queue of texts after the other."""
+    """Work through one queue of texts after the other."""
     answers = run.spark.createDataFrame([], LABELLED_DDL)
     sizes = [queue.count() for queue in queues]
     if not any(sizes):
@@ -47,7 +47,9 @@ def label_texts(
         "labelled_at": F.lit(run.at),
     }
     for queue, size in zip(queues, sizes, strict=True):
-        for chunk, backend in chunks_of(queue, size, run.settings.ad_index.chunk_size, shared, run.settings.labeler):
+        for chunk, backend in labelling_chunks(
+            queue, size, run.settings.ad_index.chunk_size, shared, run.settings.labeler
+        ):
             new = run.keep(chunk.mapInArrow(partial(label_ads, backend=backend, deadline=deadline), LABELLED_DDL))
             run.publish(Insert(AD_LABELS, new.select("*", F.inline("intents")).withColumns(stamps)))
             answers = answers.unionByName(new)

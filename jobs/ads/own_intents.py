@@ -23,7 +23,7 @@ MAX_LIST_BYTES = 1 << 27
 
 @contextmanager
 def own_intents(spark: SparkSession, path: str, encoding: str | None) -> Iterator[DataFrame]:
-    """Rows for the vocabulary, from a table with an `intent` column, or from a .txt file with one on each line."""
+    """Yield the vocabulary's rows, from a table with an `intent` column or a .txt file with one on each line."""
     with ExitStack() as held:
         files = Files(spark)
         if path.lower().endswith(".txt") and files.exists(path) and (lines := _plain_list(files, path, encoding)):
@@ -58,7 +58,7 @@ def own_intents(spark: SparkSession, path: str, encoding: str | None) -> Iterato
 
 
 def _plain_list(files: Files, path: str, encoding: str | None) -> list[tuple[int, str]]:
-    """The numbered lines, unless the first is a header that names an `intent` column."""
+    """Return the numbered lines, unless the first is a header that names an `intent` column."""
     if files.status(path).size > MAX_LIST_BYTES:
         raise InputError(f"{path} is over {MAX_LIST_BYTES >> 20} MB. Give so long a list as CSV or Parquet.")
     content = files.read(path)

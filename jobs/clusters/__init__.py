@@ -1,9 +1,12 @@
-"""The `clusters` job: from `items` to `product_clusters`."""
+"""The `clusters` job, which groups the offers in `items` into `product_clusters`."""
 
+import shlex
+from collections.abc import Iterator
 from contextlib import ExitStack
-from functools import partial
-from os import PathLike
+from dataclasses import replace
+from typing import Annotated
 
+import typer
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
@@ -12,37 +15,80 @@ from jobs.clusters.cluster_ids import with_cluster_ids
 from jobs.clusters.knowledge import GIVEN_PARTS, LABEL_PARTS, gather_knowledge
 from jobs.clusters.linkage import in_components, linked_offers
 from jobs.clusters.listings import listings_of
+from jobs.clusters.review import write_review
 from jobs.core.changes import Change, Merge, Replace
-from jobs.core.job import Counts, Job, Outcome
-from jobs.core.options import RunOptions
+from jobs.core.job import command, job
+from jobs.core.options import Location, RunOptions, file_option
+from jobs.core.results import Line, Outcome, Result
 from jobs.core.run import Run
 from jobs.files.reader import read_rows
+from jobs.files.writer import writable_suffix
 from schemas.clusters import CLUSTER_CHANGES, CLUSTER_TABLES, PRODUCT_CLUSTERS
 from schemas.inputs import ITEMS
 from schemas.table import Check
+from sidmill.errors import InputError
 
-JOB = Job(name="clusters", reads=[ITEMS], writes=CLUSTER_TABLES, sections=["clusters"])
-# Bounds the memory of one Python call. It has no effect on the result.
+# This bounds the memory of one Python call. It has no effect on the result.
 LISTINGS_PER_SHARD = 10_000
+DEFAULT_PAIRS = 100
 
-Location = str | PathLike[str]
+
+class Clustered(Result):
+    rate_of = "offers"
+    offers: int
+    clusters: int
+    is_full_run: bool
+    pairs_scored: int
+    offers_relinked: int
+    labels: int
+
+    def lines(self, is_unchanged: bool) -> Iterator[Line]:
+        yield "Clusters", f"{self.offers:,} offers in {self.clusters:,} clusters"
 
 
+@command
 def clusters(
-    spark: SparkSession, options: RunOptions, *, given: Location | None = None, labels: Location | None = None
+    spark: SparkSession,
+    options: RunOptions,
+    *,
+    given: Annotated[
+        Location | None, file_option("Your own clusters: item_id, cluster_id. Kept for later runs.")
+    ] = None,
+    labels: Annotated[Location | None, file_option("Pairs to obey and learn from: item_id_a, item_id_b, same.")] = None,
+    review: Annotated[
+        Location | None, file_option("Write the pairs most worth labelling, to answer for --labels.")
+    ] = None,
+    pairs: Annotated[
+        int | None,
+        typer.Option(
+            metavar="N", min=1, max=100_000, help="How many --review writes.", show_default=str(DEFAULT_PAIRS)
+        ),
+    ] = None,
 ) -> Outcome:
-    """Group the offers of each product. The files `given` and `labels` are kept for later runs."""
+    """Group the offers of each product."""
+    if pairs is not None and review is None:
+        raise InputError("--pairs says how many pairs to review. Add --review FILE.")
+    if review is not None:
+        writable_suffix(str(review))
     with ExitStack() as open_files:
         encoding = options.settings.ingest.encoding
         given_rows, label_rows = (
             None if path is None else open_files.enter_context(read_rows(spark, str(path), parts, encoding))
             for path, parts in ((given, GIVEN_PARTS), (labels, LABEL_PARTS))
         )
-        work = partial(_cluster, given_rows=given_rows, label_rows=label_rows)
-        return JOB.run(spark, options, work, always=given is not None or labels is not None)
+        outcome = _cluster(spark, options, given_rows=given_rows, label_rows=label_rows)
+    if review is None:
+        return outcome
+    written = write_review(spark, options, review, pairs or DEFAULT_PAIRS)
+    lines = [*outcome.lines, ("Review", f"{written:,} pairs to review in {review}")]
+    if written:
+        answer = options.command(f"clusters --labels {shlex.quote(str(review))}")
+        lines.append(("", f"Put yes or no in the column `same`, then run: {answer}"))
+    return replace(outcome, lines=lines)
 
 
-def _cluster(run: Run, given_rows: DataFrame | None, label_rows: DataFrame | None) -> Counts:
+@job(name="clusters", reads=[ITEMS], writes=CLUSTER_TABLES, settings=["clusters"], cadence="daily")
+def _cluster(run: Run, *, given_rows: DataFrame | None, label_rows: DataFrame | None) -> Clustered:
     settings, items = run.settings.clusters, run.read(ITEMS)
     knowledge = gather_knowledge(run, given_rows, label_rows)
     offers = items.count()
@@ -66,18 +112,18 @@ def _cluster(run: Run, given_rows: DataFrame | None, label_rows: DataFrame | Non
         main = Merge(PRODUCT_CLUSTERS, rows, stored.join(linked, "item_id", "left_anti"))
     history = Replace(CLUSTER_CHANGES, changes.withColumn("at", F.lit(run.at)), {"revision": str(revision)})
     *_, relinked = run.publish(*knowledge.changes, *found.changes, history, main)
-    return {
-        "offers": offers,
-        "clusters": run.read(PRODUCT_CLUSTERS).select("cluster_id").distinct().count(),
-        "is_full_run": found.is_full_run,
-        "pairs_scored": found.pairs_scored,
-        "offers_relinked": relinked,
-        "labels": len(knowledge.labels),
-    }
+    return Clustered(
+        offers=offers,
+        clusters=run.read(PRODUCT_CLUSTERS).select("cluster_id").distinct().count(),
+        is_full_run=found.is_full_run,
+        pairs_scored=found.pairs_scored,
+        offers_relinked=relinked,
+        labels=len(knowledge.labels),
+    )
 
 
 def _stale(placed: DataFrame, stored: DataFrame) -> tuple[DataFrame, DataFrame]:
-    """The listings of components that are new, and the stored offers of components that are gone."""
+    """Return the listings of components that are new, and the stored offers of components that are gone."""
     is_same = placed["component_hash"].cast("string") == stored["component_hash"]
     return placed.join(stored, is_same, "left_anti"), stored.join(placed, is_same, "left_anti")
 

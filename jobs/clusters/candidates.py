@@ -36,9 +36,10 @@ class Found:
 
 @contextmanager
 def find_candidates(run: Run, listings: DataFrame, labels: Sequence[Label], shards: int) -> Iterator[Found]:
-    """The model is on the executors for the length of the block."""
+    """Yield the candidates. The model is on the executors for the length of the block."""
     basis = basis_of(run.settings.clusters, labels)
-    stored = to_rows(run.read(CLUSTER_MODEL).where(F.col("basis") == basis)) if run.version(CLUSTER_MODEL) else []
+    may_reuse = run.version(CLUSTER_MODEL) and not run.starts_afresh
+    stored = to_rows(run.read(CLUSTER_MODEL).where(F.col("basis") == basis)) if may_reuse else []
     found = (stored and _increment(run, listings, stored[0], shards)) or _full_run(run, listings, labels, basis, shards)
     try:
         yield found
@@ -70,7 +71,7 @@ def _full_run(run: Run, listings: DataFrame, labels: Sequence[Label], basis: str
 
 
 def _increment(run: Run, listings: DataFrame, row: dict[str, Any], shards: int) -> Found | None:
-    """None if the catalog has drifted too far from the one that the stored model was made on."""
+    """Score around the new listings. Return None if the catalog has drifted too far from the stored model's."""
     settings = run.settings.clusters
     # A run that was killed between two commits leaves the candidates of another model.
     stored = run.read(CLUSTER_CANDIDATES).where(F.col("model_id") == row["model_id"])
@@ -104,7 +105,7 @@ def _increment(run: Run, listings: DataFrame, row: dict[str, Any], shards: int) 
 
 
 def _updated_lists(live: DataFrame, new_lists: DataFrame, gone: DataFrame, keep: Keep) -> tuple[DataFrame, DataFrame]:
-    """All pairs, with the new ones and without those that end in `gone`, and the listings whose scores that moves."""
+    """Return all pairs, with the new ones and without those that end in `gone`, and the listings to score again."""
     old_lists, others = live.select("listing_id", *(f"candidates.{name}" for name in PAIR)), gone.toDF("other_id")
     lost = keep(_pairs_in(old_lists).join(others, "other_id", "left_semi"))
     whole = old_lists.join(lost, "listing_id", "left_anti")
@@ -116,10 +117,10 @@ def _updated_lists(live: DataFrame, new_lists: DataFrame, gone: DataFrame, keep:
 
 
 def _with_stale_scores(changed_pairs: DataFrame, old_pairs: DataFrame) -> DataFrame:
-    """The listings that gained or lost a pair, and those that are like one that gained or lost a rival."""
+    """Return the listings that gained or lost a pair, and those that are like one that gained or lost a rival."""
     is_alike = F.col("likeness") > FLOOR
-    stirred = changed_pairs.where(is_alike).select(F.col("listing_id").alias("other_id"))
-    neighbours = old_pairs.where(is_alike).join(stirred, "other_id", "left_semi")
+    changed_listings = changed_pairs.where(is_alike).select(F.col("listing_id").alias("other_id"))
+    neighbours = old_pairs.where(is_alike).join(changed_listings, "other_id", "left_semi")
     return changed_pairs.select("listing_id").union(neighbours.select("listing_id"))
 
 
@@ -130,7 +131,7 @@ def _announced(nearest: DataFrame) -> int:
 
 
 def _heads(listings: DataFrame, nearest: DataFrame, limit: int, model_id: str, *, in_full_run: bool) -> DataFrame:
-    """Rows of `cluster_candidates` without their candidates."""
+    """Return rows of `cluster_candidates` without their candidates."""
     last_places = nearest.where(F.col("rank") == limit).select("listing_id", "cosine")
     return listings.join(last_places, "listing_id", "left").select(
         "listing_id",

@@ -13,7 +13,7 @@ _CLUSTER = "lowest_item_id"
 def with_cluster_ids(
     linked: DataFrame, stored: DataFrame | None, revision: int, keep: Keep
 ) -> tuple[DataFrame, DataFrame]:
-    """The rows of `product_clusters` for the `linked` offers, and of `cluster_changes` without their time.
+    """Return the rows of `product_clusters` for the `linked` offers, and of `cluster_changes` without their time.
 
     `stored` holds the earlier rows of those offers and of deleted ones. A given cluster takes the user's id.
     """

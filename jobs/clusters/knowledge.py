@@ -13,6 +13,7 @@ from jobs.core.frames import from_rows, to_rows
 from jobs.core.progress import log
 from jobs.core.run import Run
 from jobs.files.fields import named_parts
+from jobs.ingest.values import yes_or_no
 from schemas.clusters import CLUSTER_LABELS, GIVEN_CLUSTERS
 from schemas.inputs import ITEMS
 from sidmill.errors import InputError
@@ -23,7 +24,6 @@ LABEL_PARTS = named_parts(["item_id_a", "item_id_b", "same"])
 # Labels are checked against each other on the driver. More of them are clusters, and belong in --given.
 MAX_LABELS = 500_000
 _PROBLEMS_SHOWN = 10
-_YES, _NO = ("yes", "y", "true", "1", "1.0"), ("no", "n", "false", "0", "0.0")
 _BY_OFFER = pa.schema({"item_id": pa.string(), "label_group": pa.string(), "apart_from": pa.list_(pa.string())})
 
 
@@ -31,13 +31,13 @@ _BY_OFFER = pa.schema({"item_id": pa.string(), "label_group": pa.string(), "apar
 class Knowledge:
     labels: list[Label]
     by_offer: DataFrame | None
-    """item_id with `given`, `label_group` and `apart_from`. None if the user has said nothing."""
+    """Each item_id with `given`, `label_group` and `apart_from`. It is None if the user has said nothing."""
     changes: list[Change]
     """What the files add to the warehouse."""
 
 
 def gather_knowledge(run: Run, given_rows: DataFrame | None, label_rows: DataFrame | None) -> Knowledge:
-    """Raises InputError, before anything is written, if the files are malformed or contradict what is known."""
+    """Raise InputError, before anything is written, if the files are malformed or contradict what is known."""
     changes: list[Change] = []
     given = run.read(GIVEN_CLUSTERS) if run.version(GIVEN_CLUSTERS) else None
     if given_rows is not None:
@@ -84,18 +84,16 @@ def _given_clusters(rows: DataFrame, items: DataFrame) -> DataFrame:
 
 def _labels(rows: DataFrame, items: DataFrame) -> list[Label]:
     """A row with no answer is skipped."""
-    a, b, answer = F.col("item_id_a"), F.col("item_id_b"), F.lower("same")
-    is_answered = answer != ""
+    a, b, answer = F.col("item_id_a"), F.col("item_id_b"), yes_or_no(F.col("same"))
+    is_answered = F.col("same") != ""
     _refuse_bad_rows(
         rows,
-        F.when(is_answered & ~answer.isin(*_YES, *_NO), F.format_string("same is '%s', not yes or no", "same"))
+        F.when(is_answered & answer.isNull(), F.format_string("same is '%s', not yes or no", "same"))
         .when(is_answered & ((a == "") | (b == "")), "it lacks an item id")
-        .when(answer.isin(*_NO) & (a == b), F.format_string("it calls %s different from itself", a)),
+        .when(~answer & (a == b), F.format_string("it calls %s different from itself", a)),
     )
     answered = rows.where(is_answered & (a != b))
-    pairs = answered.select(
-        F.least(a, b).alias("item_id_a"), F.greatest(a, b).alias("item_id_b"), answer.isin(*_YES).alias("same")
-    )
+    pairs = answered.select(F.least(a, b).alias("item_id_a"), F.greatest(a, b).alias("item_id_b"), answer.alias("same"))
     labels = stored_labels(pairs.distinct().limit(MAX_LABELS + 1))
     if not labels:
         log.warning("Warning: --labels has no answers in its column `same`")

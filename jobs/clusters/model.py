@@ -5,7 +5,6 @@ import json
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from functools import partial
-from importlib.metadata import version
 from typing import Any
 
 import numpy as np
@@ -27,8 +26,8 @@ MAX_TRAINING_LABELS = 3_000
 
 
 def basis_of(settings: ClustersSettings, labels: Sequence[Label]) -> str:
-    """Changes when a stored model no longer stands for what the user asked."""
-    return _digest([version("sidmill"), Weights.default().to_json(), settings.model_dump(), labels])
+    """Return a hash that changes when a stored model no longer stands for what the user asked."""
+    return _digest([Weights.default().to_json(), settings.model_dump(exclude={"max_cluster_size"}), labels])
 
 
 def model_row(model: Model, basis: str, settings: ClustersSettings) -> dict[str, Any]:
@@ -57,7 +56,7 @@ def counted_terms(listings: DataFrame, size: int) -> TermCounts:
 
 
 def with_survey(model: Model, listings: DataFrame, nearest: DataFrame, one_offer_per_seller: bool) -> Model:
-    """The model with a survey of the listings whose ids, which are hashes, are lowest."""
+    """Return the model with a survey of the listings whose ids, which are hashes, are lowest."""
     matched = listings.where((F.col("terms") != "") & ~F.col("is_given"))
     sample = (
         matched.select("listing_id", "sellers", "offer_count", "repeats")
@@ -75,7 +74,7 @@ def with_survey(model: Model, listings: DataFrame, nearest: DataFrame, one_offer
 
 
 def taught(model: Model, labels: Sequence[Label], listings: DataFrame, nearest: DataFrame) -> Model:
-    """The model with weights that fit the labels."""
+    """Return the model with weights that fit the labels."""
     spark = listings.sparkSession
     sample = sorted(labels, key=_digest)[:MAX_TRAINING_LABELS]
     pairs = spark.createDataFrame(pa.Table.from_pylist([label._asdict() for label in sample]))

@@ -10,6 +10,7 @@ from pyspark.sql import functions as F
 
 from jobs.clusters.knowledge import LABEL_PARTS
 from jobs.core.frames import to_rows
+from jobs.core.memory import settings_in_force
 from jobs.core.options import RunOptions
 from jobs.core.warehouse import Warehouse
 from jobs.files.reader import read_rows
@@ -24,7 +25,8 @@ _CHOICE = 4
 
 def write_review(spark: SparkSession, options: RunOptions, path: str | PathLike[str], pairs: int) -> int:
     """Write up to `pairs` unlabelled pairs, the most doubtful first, and return how many there were."""
-    warehouse, settings = Warehouse(spark, options.warehouse), options.settings.clusters
+    warehouse = Warehouse(spark, options.warehouse)
+    settings = settings_in_force(warehouse, options).clusters
     warehouse.require(CLUSTER_CANDIDATES)
     _refuse_to_lose_answers(warehouse, options, str(path))
     items = warehouse.read(ITEMS)
@@ -63,7 +65,7 @@ def _refuse_to_lose_answers(warehouse: Warehouse, options: RunOptions, path: str
 
 
 def _offer_pairs(candidates: DataFrame, offers: DataFrame, one_offer_per_seller: bool) -> DataFrame:
-    """Each scored pair of listings once, as a pair of their first offers."""
+    """Return each scored pair of listings once, as a pair of their first offers."""
     pairs = candidates.select("listing_id", F.inline("candidates"))
     if one_offer_per_seller:
         pairs = pairs.where(~F.col("same_seller"))

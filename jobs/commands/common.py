@@ -1,23 +1,24 @@
 """The options that every command on tables takes, and its Spark session."""
 
 import functools
-import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from datetime import datetime
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from conf.loading import load_settings
+from jobs.commands.signatures import keyword, own_parameters, with_parameters
 from jobs.core.options import DEFAULT_WAREHOUSE, RunOptions, in_utc
 from jobs.core.progress import log
+from jobs.core.results import Line
 from sidmill.errors import InputError, NotReadyError
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
 _PANEL = "Common options"
-# EX_TEMPFAIL, of sysexits.h.
+# This is EX_TEMPFAIL, of sysexits.h.
 EXIT_NOT_READY = 75
 
 Config = Annotated[
@@ -30,6 +31,8 @@ Overrides = Annotated[
 ]
 Data = Annotated[str, typer.Option(metavar="DIR", help="The folder that `sidmill export` wrote.")]
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+# `table_command` takes this option away from a command that has it, and puts it into the RunOptions.
+FORCE = keyword("force", Annotated[bool, typer.Option("--force", help="Run although nothing has changed.")], False)
 
 
 def _run_options(
@@ -68,25 +71,29 @@ def parse_time(at: str | None, option: str = "--at") -> datetime | None:
 
 def table_command(command: Callable[..., None], warehouse: str = DEFAULT_WAREHOUSE) -> Callable[..., None]:
     """Give `command` the common options. It gets them as its first argument, a RunOptions."""
-    shared = dict(inspect.signature(_run_options).parameters)
-    shared["warehouse"] = shared["warehouse"].replace(default=warehouse)
-    own = list(inspect.signature(command).parameters.values())[1:]
+    shared = [
+        each.replace(default=warehouse) if each.name == "warehouse" else each for each in own_parameters(_run_options)
+    ]
 
     @functools.wraps(command)
     def with_options(**arguments: Any) -> None:
-        common = {name: arguments.pop(name) for name in shared}
+        common = {each.name: arguments.pop(each.name) for each in shared}
+        options = _run_options(**common)
+        options.force = arguments.pop("force", False)
         try:
-            command(_run_options(**common), **arguments)
+            command(options, **arguments)
         except NotReadyError as error:
             if not common["retry_later"]:
                 raise
             log.warning("Not ready: %s", error)
             raise typer.Exit(EXIT_NOT_READY) from None
 
-    parameters = [*own, *shared.values()]
-    with_options.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    with_options.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    return with_options
+    return with_parameters(with_options, [*own_parameters(command, skip=1), *shared])
+
+
+def print_lines(lines: Iterable[Line]) -> None:
+    for label, text in lines:
+        print(f"{label:<11} {text}")
 
 
 def spark_for(options: RunOptions) -> "SparkSession":

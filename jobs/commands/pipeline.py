@@ -6,9 +6,10 @@ from typing import Annotated, Any
 
 import typer
 
-from jobs.commands.common import parse_time, spark_for, table_command
+from jobs.commands.common import FORCE, parse_time, spark_for, table_command
+from jobs.commands.signatures import own_parameters, with_parameters
 from jobs.commands.summary import print_next_steps, print_report, print_summary
-from jobs.core.options import RunOptions
+from jobs.core.options import RunOptions, file_option
 
 app = typer.Typer()
 # Idle workers take turns, so each would come to hold every model.
@@ -16,16 +17,12 @@ _LITTLE_MEMORY = {"driver.memory": "1g", "python.factory.idleWorkerMaxPoolSize":
 _FEW_PRODUCTS = 1_000
 
 
-def _file_option(description: str) -> Any:
-    return typer.Option(metavar="FILE", help=description)
-
-
 @app.command("demo")
 @partial(table_command, warehouse="demo-warehouse")
 def demo_command(
     options: RunOptions,
     products: Annotated[int, typer.Option(min=1, max=100_000, help="How many products to simulate.")] = 400,
-    seed: Annotated[int, typer.Option(help="Picks the marketplace.")] = 0,
+    seed: Annotated[int, typer.Option(help="The seed of the marketplace.")] = 0,
 ) -> None:
     """Run the whole suite on a simulated marketplace."""
     from jobs.core.session import TINY_DATA, start_spark
@@ -37,7 +34,7 @@ def demo_command(
     written = report(spark, options)
     print("On simulated data:")
     print_summary(outcomes)
-    print_next_steps(options, outcomes)
+    print_next_steps(spark, options, outcomes)
     print_report(written)
 
 
@@ -54,13 +51,13 @@ def _with_file_options(command: Callable[..., None]) -> Callable[..., None]:
     def with_files(
         options: RunOptions,
         catalog: Annotated[
-            str | None, _file_option("A full snapshot of the source's offers: a file, folder, glob or table:NAME.")
+            str | None, file_option("A full snapshot of the source's offers: a file, folder, glob or table:NAME.")
         ] = None,
-        changes: Annotated[str | None, _file_option("Changed offers only, with an optional `deleted` column.")] = None,
-        queries: Annotated[str | None, _file_option("Rows of query, item_id and, optionally, relevance.")] = None,
-        ads: Annotated[str | None, _file_option("A full snapshot of the ads, with ad_id and title.")] = None,
-        events: Annotated[str | None, _file_option("A search log. Its events are added to those before.")] = None,
-        users: Annotated[str | None, _file_option("user_id, and each user's attributes.")] = None,
+        changes: Annotated[str | None, file_option("Changed offers only, with an optional `deleted` column.")] = None,
+        queries: Annotated[str | None, file_option("Rows of query, item_id and, optionally, relevance.")] = None,
+        ads: Annotated[str | None, file_option("A full snapshot of the ads, with ad_id and title.")] = None,
+        events: Annotated[str | None, file_option("A search log. Its events are added to those before.")] = None,
+        users: Annotated[str | None, file_option("user_id, and each user's attributes.")] = None,
         event_type: Annotated[
             str | None, typer.Option(metavar="TYPE", help="For a log with no such column: click or order, say.")
         ] = None,
@@ -69,8 +66,8 @@ def _with_file_options(command: Callable[..., None]) -> Callable[..., None]:
         ] = None,
         until: Annotated[str | None, typer.Option(metavar="TIME", help="Read only those before this time.")] = None,
         source: Annotated[
-            str, typer.Option(metavar="NAME", help="Keeps this shop's ids and deletions apart.")
-        ] = "default",
+            str | None, typer.Option(metavar="NAME", help="Keep this shop's ids, deletions and settings apart.")
+        ] = None,
         allow_deletions: Annotated[
             bool,
             typer.Option(
@@ -97,7 +94,7 @@ def _with_file_options(command: Callable[..., None]) -> Callable[..., None]:
         )
 
     with_files.__doc__ = command.__doc__
-    return with_files
+    return with_parameters(with_files, [*own_parameters(with_files), FORCE])
 
 
 @app.command("run")
@@ -111,7 +108,7 @@ def run_command(options: RunOptions, **files: Any) -> None:
     spark = spark_for(options)
     outcomes = run(spark, options, **files)
     print_summary(outcomes)
-    print_next_steps(options, outcomes)
+    print_next_steps(spark, options, outcomes)
     has_news = any(outcome.status == "done" for outcome in outcomes.values())
     print_report((None if has_news else last_report(spark, options)) or report(spark, options))
 

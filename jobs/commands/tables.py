@@ -7,10 +7,10 @@ from typing import Annotated
 import typer
 
 from conf.loading import load_settings
-from jobs.commands.common import Config, JsonFlag, Overrides, spark_for, table_command
-from jobs.commands.summary import print_metrics
+from jobs.commands.common import Config, JsonFlag, Overrides, print_lines, spark_for, table_command
 from jobs.core.options import RunOptions
 from schemas import TABLES
+from sidmill.kinds import model_kinds
 
 app = typer.Typer()
 
@@ -21,9 +21,7 @@ def export_command(
     options: RunOptions,
     what: Annotated[
         str,
-        typer.Argument(
-            help=f"tokenizer, retriever, ad-labeler, gdr, ad-index, onepiece, or a table: {', '.join(TABLES)}."
-        ),
+        typer.Argument(help=f"{', '.join(model_kinds())}, ad-index, or a table: {', '.join(TABLES)}."),
     ],
     to: Annotated[str, typer.Option(metavar="PATH", help="A folder; for a table a .csv, .jsonl or .parquet file.")],
 ) -> None:
@@ -52,10 +50,11 @@ def audit_command(
 ) -> None:
     """Measure the SIDs of any tool, with the same SQL as `diagnostics`."""
     from jobs.audit import audit
+    from jobs.diagnostics.result import Diagnostics
 
     options = RunOptions(settings=load_settings(config, overrides or []))
     metrics = audit(spark_for(options), file, clusters, options.settings.ingest.encoding)
     if as_json:
         print(json.dumps(metrics, indent=2))
     else:
-        print_metrics(metrics)
+        print_lines(Diagnostics.model_validate(metrics).lines())

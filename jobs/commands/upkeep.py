@@ -1,4 +1,4 @@
-"""The commands for running a warehouse: `status`, `report`, `maintain` and `paths`."""
+"""The commands for running a warehouse: `status`, `settings`, `report` and `paths`."""
 
 import json
 from enum import StrEnum
@@ -7,9 +7,11 @@ from typing import Annotated
 
 import typer
 
+from conf.loading import typed_values
 from jobs.commands.common import JsonFlag, spark_for, table_command
-from jobs.commands.summary import print_report, print_status, print_summary
+from jobs.commands.summary import print_report
 from jobs.core.options import RunOptions
+from jobs.core.progress import duration
 
 app = typer.Typer()
 
@@ -29,8 +31,15 @@ def status_command(options: RunOptions, as_json: JsonFlag = False) -> None:
     found = status(spark_for(options), options)
     if as_json:
         print(json.dumps(found, indent=2))
-    else:
-        print_status(found)
+        return
+    print(f"{'Table':<26}{'Rows':>14}  {'Age':<9}Last gate")
+    for row in found["tables"]:
+        gate = " ".join([row["gate"] or "", ", ".join(row["failed_checks"])])
+        print(f"{row['table']:<26}{row['rows']:>14,}  {duration(row['age_seconds']):<9}{gate}".rstrip())
+    print(f"\n{'Job':<34}State")
+    for row in found["jobs"]:
+        reason = f": {row['reason'].splitlines()[0][:200]}" if row["reason"] else ""
+        print(f"{row['job'] + ' ' + row['scope']:<33} {row['state']}{reason}")
 
 
 @app.command("report")
@@ -47,13 +56,35 @@ def report_command(
     print_report(report(spark_for(options), options, to))
 
 
-@app.command("maintain")
+@app.command("settings")
 @table_command
-def maintain_command(options: RunOptions) -> None:
-    """Remove old hours, unused caches and retired tokenizers, then compact and vacuum every table."""
-    from jobs.maintain import maintain
+def settings_command(
+    options: RunOptions,
+    context: typer.Context,
+    reset: Annotated[
+        list[str] | None, typer.Option(metavar="KEY", help="Forget a stored setting or section. May be repeated.")
+    ] = None,
+    source: Annotated[str | None, typer.Option(metavar="NAME", help="With --reset: only for this source.")] = None,
+    show_all: Annotated[bool, typer.Option("--all", help="Also list the settings that have their defaults.")] = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Show the settings in force for the warehouse, and where each came from."""
+    from jobs.core.memory import shown_value
+    from jobs.settings import reset_settings, settings
 
-    print_summary({"maintain": maintain(spark_for(options), options)})
+    spark = spark_for(options)
+    if reset:
+        reset_settings(spark, options, reset, source)
+    rows = settings(spark, options, typed_values(None, context.params["overrides"] or []))
+    if as_json:
+        print(json.dumps({"settings": rows}, indent=2, ensure_ascii=False))
+        return
+    for row in rows:
+        if show_all or (row["origin"] != "default" and row["value"] is not None):
+            origin = f"{row['origin']} for {row['scope']}" if row["scope"] else row["origin"]
+            print(f"{row['name']:<34} {shown_value(row['value']):<24} {origin}")
+    if not show_all:
+        print("Every other setting has its default. --all lists them.")
 
 
 @app.command("paths")

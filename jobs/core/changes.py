@@ -11,10 +11,10 @@ from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from jobs.core.session import session_setting
-from jobs.core.warehouse import Warehouse
+from jobs.core.warehouse import Version, Warehouse
 from schemas.table import Table
 
-# For each column, one value or some days.
+# Each column has one value, or some days.
 Partitions = Mapping[str, str | datetime | Sequence[date]]
 
 
@@ -52,11 +52,14 @@ def in_partition(where: Partitions) -> Column:
 
 
 def commit(warehouse: Warehouse, change: Change, note: str) -> None:
-    """One Delta commit that carries `note`. The caller holds the table's lock."""
+    """Make one Delta commit that carries `note`. The caller holds the table's lock."""
     table, path = change.table, warehouse.path(change.table.name)
-    warehouse.mark_format()
-    warehouse.confirm_lock(table)
-    if isinstance(change, Merge) and warehouse.version(table):
+    if not warehouse.format_version():
+        warehouse.mark_format()
+    warehouse.confirm_lock(table.name)
+    if version := warehouse.version(table):
+        _add_new_columns(warehouse, table, version)
+    if isinstance(change, Merge) and version:
         with _commit_note(warehouse.spark, note):
             _merge(DeltaTable.forPath(warehouse.spark, path), change)
         return
@@ -74,7 +77,7 @@ def commit(warehouse: Warehouse, change: Change, note: str) -> None:
 
 
 def expire(warehouse: Warehouse, table: Table, rows: Column | DataFrame) -> int:
-    """Delete the rows that meet a condition, or that agree with a row of a frame on its columns. Returns how many.
+    """Delete the rows that meet a condition, or that agree with a row of a frame on its columns. Return how many.
 
     No check can fail for a row that is gone, so there is no gate. The caller holds the table's lock.
     """
@@ -82,7 +85,8 @@ def expire(warehouse: Warehouse, table: Table, rows: Column | DataFrame) -> int:
     stored = warehouse.read_version(table, version)
     count = (stored.where(rows) if isinstance(rows, Column) else stored.join(rows, rows.columns, "left_semi")).count()
     if version and count:
-        warehouse.confirm_lock(table)
+        warehouse.confirm_lock(table.name)
+        _add_new_columns(warehouse, table, version)
         target = DeltaTable.forPath(warehouse.spark, warehouse.path(table.name))
         # The table stays as of the time that it was.
         with _commit_note(warehouse.spark, warehouse.commit_note(table, version) or ""):
@@ -92,6 +96,22 @@ def expire(warehouse: Warehouse, table: Table, rows: Column | DataFrame) -> int:
                 same = " AND ".join(f"stored.`{name}` = gone.`{name}`" for name in rows.columns)
                 target.alias("stored").merge(rows.alias("gone"), same).whenMatchedDelete().execute()
     return count
+
+
+def _add_new_columns(warehouse: Warehouse, table: Table, version: Version) -> None:
+    """Give a stored table the columns that were declared since. That is one commit, so a kill leaves it whole."""
+    stored = warehouse.read_as_stored(table, version).columns
+    missing = [column for column in table.columns if column.name not in stored]
+    if not missing:
+        return
+    path = warehouse.path(table.name)
+    with _commit_note(warehouse.spark, warehouse.commit_note(table, version) or ""):
+        if all(column.backfill == "NULL" for column in missing):
+            added = ", ".join(f"`{column.name}` {column.type}" for column in missing)
+            warehouse.spark.sql(f"ALTER TABLE delta.`{path.replace('`', '``')}` ADD COLUMNS ({added})")
+        else:
+            writer = warehouse.read_version(table, version).write.format("delta").partitionBy(*table.partition_by)
+            writer.options(overwriteSchema=True, partitionOverwriteMode="static").save(path, mode="overwrite")
 
 
 def _merge(stored: DeltaTable, change: Merge) -> None:

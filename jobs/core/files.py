@@ -19,7 +19,7 @@ from jobs.core.java import load_s3a
 
 
 def literal_path(path: str) -> str:
-    """`path` as Spark's readers must be given it, since they take every path for a glob."""
+    """Escape `path` for Spark's readers, since they take every path for a glob."""
     return re.sub(r"([\\*?\[\]{}])", r"\\\1", path)
 
 
@@ -29,7 +29,7 @@ def first_line_of(error: Exception) -> str:
 
 @cache
 def process_folder() -> Path:
-    """A temporary folder that lasts as long as the driver."""
+    """Return a temporary folder that lasts as long as the driver."""
     folder = tempfile.mkdtemp(prefix="sidmill-")
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
     return Path(folder)
@@ -58,7 +58,7 @@ class Files:
         self._conf = spark._jsparkSession.sessionState().newHadoopConf()
 
     def qualified(self, path: str) -> str:
-        """The absolute form of `path`, with its scheme."""
+        """Return the absolute form of `path`, with its scheme."""
         system, location = self._locate(path)
         return system.makeQualified(location).toString()
 
@@ -79,7 +79,7 @@ class Files:
         return _sorted(system.globStatus(location) or [])
 
     def walk(self, start: FileStatus) -> Iterator[FileStatus]:
-        """The files at or below `start`, without those that Spark takes for hidden."""
+        """Yield the files at or below `start`, without those that Spark takes for hidden."""
         if not start.is_folder:
             yield start
             return
@@ -88,11 +88,11 @@ class Files:
                 yield from self.walk(child)
 
     def has_file(self, entry: FileStatus) -> bool:
-        """Some object stores go on listing a folder that has been emptied."""
+        """Tell whether an entry is or holds a file. Some object stores go on listing a folder that has been emptied."""
         return not entry.is_folder or any(map(self.has_file, self.children(entry.path)))
 
     def read(self, path: str, limit: int = 2**31 - 9) -> bytes:
-        """Up to `limit` bytes from the start, decompressed if the name ends as a compressed file's does."""
+        """Read up to `limit` bytes from the start, decompressed if the name ends as a compressed file's does."""
         system, location = self._locate(path)
         if not system.exists(location):
             raise FileNotFoundError(path)
@@ -101,7 +101,7 @@ class Files:
             return bytes((codec.createInputStream(stream) if codec else stream).readNBytes(limit))
 
     def digest(self, path: str) -> str:
-        """Of its bytes as they are stored."""
+        """Return the SHA-256 of a file's bytes as they are stored."""
         system, location = self._locate(path)
         with closing(system.open(location)) as stream:
             return self._digests.sha256Hex(stream)
@@ -116,7 +116,7 @@ class Files:
             self.move(unfinished, path)
 
     def is_object(self, path: str) -> bool:
-        """Whether it is in an object store, where a file appears whole and a folder is renamed file by file."""
+        """Tell whether a path is in an object store, where files appear whole and folders move file by file."""
         return self._locate(path)[0].getUri().getScheme() == "s3a"
 
     def overwrite(self, path: str, content: bytes) -> None:
@@ -153,7 +153,7 @@ class Files:
             self._file_util.copy(*self._locate(f"file:{file}"), *self._locate(place), False, self._conf)
 
     def on_driver(self, folder: str) -> Path:
-        """A folder that never changes, for libraries that read the driver's disk. A remote one is fetched once."""
+        """Return a local path to a folder that never changes. A remote one is fetched once."""
         qualified = self.qualified(folder)
         if qualified.startswith("file:"):
             return Path(qualified.removeprefix("file:"))
@@ -166,7 +166,7 @@ class Files:
         return copy
 
     def make_folder(self, path: str) -> bool:
-        """Whether it could be made, with its parents."""
+        """Make a folder with its parents, and tell whether that worked."""
         system, location = self._locate(path)
         with suppress(Py4JJavaError):
             return system.mkdirs(location)

@@ -43,7 +43,7 @@ class CheckResult:
 
 
 def validate(table_name: str, rows: DataFrame, checks: Sequence[Check], *, may_be_empty: bool) -> list[CheckResult]:
-    """The outcome of each check, after that of `has_rows`. Columns that start with `_` stay out of the examples."""
+    """Return the outcome of `has_rows`, then of each check. Columns that start with `_` stay out of the examples."""
     fails = {check.name: ~F.coalesce(F.expr(check.condition), F.lit(True)) for check in checks}
     flags = rows.select(*(failed.cast("int").alias(name) for name, failed in fails.items()))
     (has_rows, row_count), *outcomes = _run_expectations(flags, checks, min_rows=0 if may_be_empty else 1)
@@ -57,7 +57,7 @@ def validate(table_name: str, rows: DataFrame, checks: Sequence[Check], *, may_b
 
 
 def _run_expectations(flags: DataFrame, checks: Sequence[Check], min_rows: int) -> list[tuple[bool, Any]]:
-    """Success and the observed value: for the row count, then for each check."""
+    """Return success and the observed value, for the row count, then for each check."""
     gx, batches = great_expectations(), _batches(flags.sparkSession)
     expectations = [gx.expectations.ExpectTableRowCountToBeBetween(min_value=min_rows)] + [
         gx.expectations.ExpectColumnMeanToBeBetween(
@@ -79,7 +79,7 @@ def _run_expectations(flags: DataFrame, checks: Sequence[Check], min_rows: int) 
 
 
 def great_expectations() -> Any:
-    """The module, which takes seconds to import."""
+    """Import the module, which takes seconds to import."""
     # Newer releases send no analytics. Older ones do by default.
     os.environ["GX_ANALYTICS_ENABLED"] = "false"
     import great_expectations as gx
@@ -89,7 +89,7 @@ def great_expectations() -> Any:
 
 @cache
 def _batches(_session: object) -> Any:
-    """A batch definition. It holds on to the session."""
+    """Return a batch definition. It holds on to the session, so there is one for each."""
     context = great_expectations().get_context(mode="ephemeral")
     context.variables.progress_bars = {"globally": False}
     asset = context.data_sources.add_spark("sidmill", persist=False).add_dataframe_asset("rows")

@@ -21,12 +21,12 @@ from jobs.core.progress import log
 from sidmill.errors import InputError
 
 HERE = Path(__file__).parent
-# Where `make` puts a runtime on a machine that has none.
+# `make` puts a runtime here on a machine that has none.
 OWN_JAVA_PREFIX = Path(sys.prefix) / "java"
 
 
 def use_java() -> str:
-    """The `java` command that Spark will start, after pointing it at the environment's own, if there is one."""
+    """Point Spark at the environment's own Java, if it has one, and return the command that Spark will start."""
     if (own := OWN_JAVA_PREFIX / "lib" / "jvm").is_dir():
         os.environ["JAVA_HOME"] = str(own)
     home = os.environ.get("JAVA_HOME")
@@ -37,18 +37,18 @@ def use_java() -> str:
 
 
 def delta_jars(ivy_settings: str | None = None) -> list[Path]:
-    """The JARs that match the installed delta-spark."""
+    """Return the JARs that match the installed delta-spark."""
     return _cached_jars("delta", version("delta-spark"), ivy_settings)
 
 
 def s3a_jars(ivy_settings: str | None = None) -> list[Path]:
-    """The JARs that match Spark's Hadoop: 640 MB, nearly all of it the AWS SDK."""
+    """Return the JARs that match Spark's Hadoop: 640 MB, nearly all of it the AWS SDK."""
     hadoop = next(_spark_jars().glob("hadoop-client-api-*.jar")).stem.rpartition("-")[2]
     return _cached_jars("s3a", hadoop, ivy_settings)
 
 
 def load_jars(class_name: str, jars: Callable[[], list[Path]]) -> list[str]:
-    """Give the driver these JARs, unless it has the class. Returns their URIs, which a cluster's executors need."""
+    """Give the driver these JARs, unless it has the class. Return their URIs, which a cluster's executors need."""
     jvm: Any = SparkContext._jvm
     loader = jvm.Thread.currentThread().getContextClassLoader()
     with suppress(Py4JJavaError):
@@ -60,16 +60,16 @@ def load_jars(class_name: str, jars: Callable[[], list[Path]]) -> list[str]:
     return uris
 
 
-def is_local(context: SparkContext) -> bool:
-    """Whether the tasks run in the driver's own JVM."""
-    return str(context.master).partition("[")[0] == "local"
+def is_local_master(master: str) -> bool:
+    """Tell whether the tasks run in the driver's own JVM. Under `local-cluster` they do not."""
+    return master.partition("[")[0] == "local"
 
 
 @cache
 def load_s3a(context: SparkContext) -> None:
     ivy_settings = context.getConf().get("spark.jars.ivySettings")
     for uri in load_jars("org.apache.hadoop.fs.s3a.S3AFileSystem", partial(s3a_jars, ivy_settings)):
-        if not is_local(context):
+        if not is_local_master(str(context.master)):
             context._jsc.addJar(uri)
 
 
@@ -78,7 +78,7 @@ def _spark_jars() -> Path:
 
 
 def _cached_jars(module: str, release: str, ivy_settings: str | None) -> list[Path]:
-    """Those that `ivy-MODULE.xml` lists, from the user's cache folder."""
+    """Return the JARs that `ivy-MODULE.xml` lists, from the user's cache folder."""
     cache_folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "sidmill"
     folder = cache_folder / f"{module}-{release}"
     if not folder.is_dir():

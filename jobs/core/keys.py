@@ -8,7 +8,7 @@ from schemas.table import Check, Unique
 
 
 def with_key_checks(change: Change, stored: DataFrame | None) -> tuple[DataFrame, list[Check]]:
-    """The change's rows with a flag for each rule, and the checks that read the flags."""
+    """Return the change's rows with a flag for each rule, and the checks that read the flags."""
     table = change.table
     rules = [*([Unique("key_is_unique", table.key)] if table.key else []), *table.unique]
     rows = change.rows.withColumn("_is_changed", F.lit(True))
@@ -36,7 +36,7 @@ def with_key_checks(change: Change, stored: DataFrame | None) -> tuple[DataFrame
 
 
 def _survivors(change: Change, stored: DataFrame) -> DataFrame | None:
-    """The stored rows that stay beside the change's own."""
+    """Return the stored rows that stay beside the change's own."""
     if isinstance(change, Insert):
         return stored
     if isinstance(change, Merge):

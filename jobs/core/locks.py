@@ -21,7 +21,7 @@ _FREE = b"free"
 
 class Lock(Protocol):
     def acquire(self, seconds: float) -> bool:
-        """Whether it was got within that time."""
+        """Wait up to that long for the lock, and tell whether it was got."""
 
     def confirm(self) -> None:
         """Raise unless it is still held."""
@@ -30,7 +30,7 @@ class Lock(Protocol):
 
 
 class DiskLock:
-    """The system frees it when its process dies."""
+    """A lock on a file, which the system frees when its process dies."""
 
     def __init__(self, path: Path) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -7,7 +7,7 @@ log = logging.getLogger("sidmill")
 
 
 def duration(seconds: float | None) -> str:
-    """In the largest unit of which there are two."""
+    """Spell a duration in the largest unit of which it has at least two."""
     if seconds is None:
         return ""
     size, unit = next(

@@ -1,9 +1,9 @@
 """What a job holds while it runs: its pinned inputs, scratch space, and the one way to publish."""
 
-import json
 import uuid
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 from pyspark.sql import DataFrame
 
@@ -12,8 +12,11 @@ from jobs.core.files import literal_path
 from jobs.core.frames import spark_schema
 from jobs.core.gate import CheckResult, validate
 from jobs.core.keys import with_key_checks
+from jobs.core.memory import settings_in_force
+from jobs.core.notes import CommitNote
 from jobs.core.options import RunOptions
 from jobs.core.progress import log
+from jobs.core.state import LastRun
 from jobs.core.warehouse import Version, Warehouse
 from schemas.table import Check, Table
 from sidmill.errors import GateError
@@ -29,16 +32,22 @@ class Run:
         inputs: Mapping[Table, Version | None],
         writes: Sequence[Table],
         shares: Sequence[Table],
+        last: LastRun | None,
+        starts_afresh: bool,
     ) -> None:
         self.spark = warehouse.spark
         self.warehouse = warehouse
         self.options = options
         self.at = options.at
-        self.settings = options.settings
+        self.settings = settings_in_force(warehouse, options, scope)
+        self.last = last
+        # After --force or a change of the job's logic, no part of an earlier result may be reused.
+        self.starts_afresh = starts_afresh
+        self.memo: dict[str, Any] = {}
         self.inputs = inputs
         self.results: list[CheckResult] = []
         self.committed: list[Table] = []
-        self.note = json.dumps({"scope": scope, "at": options.at.isoformat()})
+        self.note = CommitNote(scope=scope, at=options.at).model_dump_json()
         # The main table's lock covers this folder, so the next run clears what a killed one left.
         self.scratch = warehouse.scratch(writes[-1])
         self._writes, self._shares = writes, shares
@@ -50,13 +59,13 @@ class Run:
         return {table.name: pinned.number if pinned else None for table, pinned in self.inputs.items()}
 
     def version(self, table: Table) -> Version | None:
-        """An input's version when the job started, or the newest of a table that the job writes."""
+        """Return an input's version when the job started, or the newest of a table that the job writes."""
         if table in self._writes or table in self._shares:
             return self.warehouse.version(table)
         return self.inputs[table]
 
     def read(self, table: Table) -> DataFrame:
-        """The table at `version`, or no rows if it does not exist."""
+        """Read the table at `version`, or no rows if it does not exist."""
         return self.warehouse.read_version(table, self.version(table))
 
     def keep(self, rows: DataFrame) -> DataFrame:
@@ -73,7 +82,7 @@ class Run:
         self._judge(validate(table.name, rows, checks, may_be_empty=True)[1:])
 
     def publish(self, *changes: Change) -> list[int]:
-        """Compute each change once, gate them all, then commit them in order. Returns each one's row count.
+        """Compute each change once, gate them all, then commit them in order. Return each one's row count.
 
         Give the main table last. A long job calls this once for each chunk.
         """

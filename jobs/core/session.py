@@ -12,11 +12,11 @@ from pyspark.errors import PySparkRuntimeError
 from pyspark.java_gateway import launch_gateway
 from pyspark.sql import SparkSession
 
-from jobs.core.java import delta_jars, load_jars, use_java
+from jobs.core.java import delta_jars, is_local_master, load_jars, use_java
 from sidmill.errors import InputError
 
 DELTA_EXTENSION = "io.delta.sql.DeltaSparkSessionExtension"
-# A Python worker that holds the default encoder, with its share of the heap.
+# This is the memory of a Python worker that holds the default encoder, with its share of the heap.
 BYTES_PER_LOCAL_TASK = 3 << 30
 _READ_AT_LAUNCH = ("spark.master", "spark.driver.", "spark.jars")
 _JVM_OPTIONS = (
@@ -33,9 +33,9 @@ _JVM_OPTIONS = (
     "-XX:InlineSmallCode=1200",
 )
 
-# For small data. Spark's fixed costs are mostly the JVM's optimising compiler, which such a run never repays.
+# Spark's fixed costs are mostly the JVM's optimising compiler, which a run on small data never repays.
 QUICK_START = {"driver.extraJavaOptions": "-XX:+UseParallelGC -XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m"}
-# For a few thousand rows, where compiling a query, or planning which files to skip, takes longer than running it.
+# On a few thousand rows, compiling a query, or planning which files to skip, takes longer than running it.
 TINY_DATA = QUICK_START | {
     "sql.codegen.wholeStage": "false",
     "sql.codegen.factoryMode": "NO_CODEGEN",
@@ -54,7 +54,7 @@ DEFAULTS = {
 
 
 def start_spark(properties: Mapping[str, str] | None = None) -> SparkSession:
-    """A session with Delta. `properties` lack their `spark.` prefix, and yield to spark-submit's own."""
+    """Start a session with Delta. `properties` lack their `spark.` prefix, and yield to spark-submit's own."""
     wanted = {f"spark.{key}": value for key, value in (properties or {}).items()}
     os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
     if is_submitted := "PYSPARK_GATEWAY_PORT" in os.environ:
@@ -63,7 +63,7 @@ def start_spark(properties: Mapping[str, str] | None = None) -> SparkSession:
         _launch_jvm(wanted)
 
     conf = SparkConf()
-    is_local = conf.get("spark.master", "local").startswith("local")
+    is_local = is_local_master(conf.get("spark.master", "local"))
     if is_local and not is_submitted:
         wanted.setdefault("spark.python.daemon.module", "udfs.daemon")
     for key, value in (DEFAULTS | (_local_defaults() if is_local else {}) | wanted).items():
@@ -74,7 +74,7 @@ def start_spark(properties: Mapping[str, str] | None = None) -> SparkSession:
 
 @contextmanager
 def session_setting(spark: SparkSession, key: str, value: str) -> Iterator[None]:
-    """For the length of the block, since the session may be the caller's."""
+    """Set a property for the length of the block only, since the session may be the caller's."""
     before = spark.conf.get(key, None)
     spark.conf.set(key, value)
     try:

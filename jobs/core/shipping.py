@@ -10,27 +10,27 @@ from pyspark import SparkContext
 from pyspark.sql import SparkSession
 
 from jobs.core.files import process_folder
-from jobs.core.java import is_local
+from jobs.core.java import is_local_master
 from sidmill.ads.labeler import LabelerSpec
 from sidmill.encoder import EncoderSpec
 
 
 def shipped_encoder(spark: SparkSession, spec: EncoderSpec) -> EncoderSpec:
-    """The spec to give a UDF."""
+    """Return the spec to give a UDF, which names the folder as the executors see it."""
     source = spec.folder or spec.model
     return replace(spec, folder=_shipped(spark.sparkContext, source, spec.revision)) if Path(source).is_dir() else spec
 
 
 def shipped_labeler(spark: SparkSession, spec: LabelerSpec) -> str | None:
-    """What a UDF calls the model's folder. None for a model from the hub, which executors fetch, or an endpoint."""
+    """Return what a UDF calls the model's folder, or None for an endpoint or a model that executors fetch."""
     is_folder = spec.revision and Path(spec.model).is_dir()
     return _shipped(spark.sparkContext, spec.model, spec.revision) if is_folder else None
 
 
 @cache
 def _shipped(context: SparkContext, folder: str, revision: str) -> str:
-    """A name for `SparkFiles.get`, which leaves an absolute path as it is."""
-    if is_local(context):
+    """Return a name for `SparkFiles.get`, which leaves an absolute path as it is."""
+    if is_local_master(str(context.master)):
         return str(Path(folder).resolve())
     with tempfile.NamedTemporaryFile(dir=process_folder(), prefix="model-", suffix=".zip", delete=False) as file:
         name = Path(file.name).stem

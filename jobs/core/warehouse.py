@@ -3,13 +3,14 @@
 import json
 import re
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from py4j.protocol import Py4JJavaError
 from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
 
 from jobs.core.files import Files, first_line_of
 from jobs.core.frames import from_rows
@@ -19,10 +20,10 @@ from jobs.core.session import DELTA_EXTENSION
 from schemas.table import Table
 from sidmill.errors import InputError, NotReadyError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MARKER = "_sidmill.json"
-# Delta's names for commits that change no row.
-_UPKEEP = ("OPTIMIZE", "VACUUM START", "VACUUM END")
+# These are Delta's names for commits that change no row.
+_UPKEEP = ("ADD COLUMNS", "OPTIMIZE", "VACUUM START", "VACUUM END")
 
 _commit_infos: dict[tuple[str, int], dict[str, Any]] = {}
 
@@ -32,15 +33,15 @@ class Version:
     """A table's rows at some time. Compaction leaves it equal, so that it makes no job stale."""
 
     number: int
-    """Of the commit that last changed the rows."""
+    """The number of the commit that last changed the rows."""
     written_ms: int
-    """Tells a table from one that was deleted and built again up to the same number."""
+    """The time in that commit, which tells a table from one that was deleted and built up to the same number."""
     snapshot: int = field(compare=False, repr=False)
-    """Of the commit to read. An earlier one's files may have been vacuumed."""
+    """The number of the commit to read, since an earlier one's files may have been vacuumed."""
 
 
 class Warehouse:
-    """Opening one writes nothing."""
+    """A folder of tables. Opening one writes nothing."""
 
     def __init__(self, spark: SparkSession, location: str) -> None:
         if DELTA_EXTENSION not in str(spark.conf.get("spark.sql.extensions", "")):
@@ -61,10 +62,14 @@ class Warehouse:
             raise InputError(f"Cannot open {location}. Check the bucket and spark.hadoop.fs.s3a.*: {cause}") from None
         if is_file:
             raise InputError(f"The warehouse {location} is a file. Give a folder with --warehouse.")
-        if self.files.exists(self.path(MARKER)):
-            found = json.loads(self.files.read(self.path(MARKER)))["format_version"]
-            if found > FORMAT_VERSION:
-                raise InputError(f"{location} has format {found}, from a newer release. Upgrade sidmill to open it.")
+        if (found := self.format_version()) and found > FORMAT_VERSION:
+            raise InputError(f"{location} has format {found}, from a newer release. Upgrade sidmill to open it.")
+
+    def format_version(self) -> int | None:
+        """Return the format that the warehouse is stored in, or None if nothing has been written to it."""
+        if not self.files.exists(self.path(MARKER)):
+            return None
+        return json.loads(self.files.read(self.path(MARKER)))["format_version"]
 
     def path(self, name: str) -> str:
         return f"{self.root}/{name}"
@@ -73,7 +78,7 @@ class Warehouse:
         return self.path(f"_scratch/{main_table.name}")
 
     def version(self, table: Table) -> Version | None:
-        """The newest commit, found without a Spark job. None if the table does not exist."""
+        """Find the newest commit without a Spark job. Return None if the table does not exist."""
         log_folder = self.path(f"{table.name}/_delta_log")
         if not self.files.exists(log_folder):
             return None
@@ -96,26 +101,31 @@ class Warehouse:
         return version
 
     def read(self, table: Table) -> DataFrame:
-        """The table as it is now, or no rows if it does not exist."""
+        """Read the table as it is now, or no rows if it does not exist."""
         return self.read_version(table, self.version(table))
 
     def read_version(self, table: Table, version: Version | None) -> DataFrame:
+        """A column that was declared after this version was written has its backfill."""
         if version is None:
             return from_rows(self.spark, table)
+        rows = self.read_as_stored(table, version)
+        missing = [column for column in table.columns if column.name not in rows.columns]
+        backfills = {column.name: F.expr(column.backfill).cast(column.type) for column in missing}
+        return rows.withColumns(backfills).select(*table.column_names) if missing else rows
+
+    def read_as_stored(self, table: Table, version: Version) -> DataFrame:
         return self.spark.read.format("delta").option("versionAsOf", version.snapshot).load(self.path(table.name))
 
     def commit_note(self, table: Table, version: Version) -> str | None:
-        """The `userMetadata` of a commit."""
-        return _commit_info(self.files, self._commit_file(table, version.number), version.written_ms).get(
-            "userMetadata"
-        )
+        """Return the `userMetadata` of a version's commit."""
+        return self._commit_info(table, version.number).get("userMetadata")
 
     @contextmanager
-    def locked(self, tables: Iterable[Table]) -> Iterator[None]:
+    def locked(self, tables: Iterable[Table | str]) -> Iterator[None]:
         """Be the one writer of these tables, after any other. The locks of a killed process free themselves."""
         with ExitStack() as held:
-            # One order for everyone, so that no two jobs wait for each other.
-            for name in sorted(table.name for table in tables):
+            # Everyone takes locks in one order, so that no two jobs wait for each other.
+            for name in sorted(table if isinstance(table, str) else table.name for table in tables):
                 lock = self._lock(name)
                 if not lock.acquire(2):
                     log.info("Waiting for another job that is writing %s", name)
@@ -126,13 +136,12 @@ class Warehouse:
                 held.callback(self._held.pop, name)
             yield
 
-    def confirm_lock(self, table: Table) -> None:
-        if lock := self._held.get(table.name):
+    def confirm_lock(self, name: str) -> None:
+        if lock := self._held.get(name):
             lock.confirm()
 
     def mark_format(self) -> None:
-        if not self.files.exists(self.path(MARKER)):
-            self.files.write(self.path(MARKER), json.dumps({"format_version": FORMAT_VERSION}).encode())
+        self.files.write(self.path(MARKER), json.dumps({"format_version": FORMAT_VERSION}).encode())
 
     def _commit_file(self, table: Table, number: int) -> str:
         return self.path(f"{table.name}/_delta_log/{number:020d}.json")
@@ -148,19 +157,18 @@ class Warehouse:
     def _last_change(self, table: Table, snapshot: int) -> Version:
         number = snapshot
         while True:
-            path = self._commit_file(table, number)
-            written_ms = self.files.status(path).modified_ms
-            is_upkeep = _commit_info(self.files, path, written_ms).get("operation") in _UPKEEP
-            if not (is_upkeep and self.files.exists(self._commit_file(table, number - 1))):
-                return Version(number, written_ms, snapshot)
+            info = self._commit_info(table, number)
+            if not (info.get("operation") in _UPKEEP and self.files.exists(self._commit_file(table, number - 1))):
+                return Version(number, info["timestamp"], snapshot)
             number -= 1
 
-
-def _commit_info(files: Files, path: str, written_ms: int) -> dict[str, Any]:
-    if (path, written_ms) not in _commit_infos:
-        first_action = files.read(path, 1 << 16).partition(b"\n")[0]
-        try:
-            _commit_infos[path, written_ms] = json.loads(first_action).get("commitInfo", {})
-        except ValueError:
-            _commit_infos[path, written_ms] = {}
-    return _commit_infos[path, written_ms]
+    def _commit_info(self, table: Table, number: int) -> dict[str, Any]:
+        """A commit's own timestamp survives a copy of the warehouse. Its file's time serves if it has none."""
+        path = self._commit_file(table, number)
+        modified_ms = self.files.status(path).modified_ms
+        if (path, modified_ms) not in _commit_infos:
+            info = {"timestamp": modified_ms}
+            with suppress(ValueError):
+                info |= json.loads(self.files.read(path, 1 << 16).partition(b"\n")[0]).get("commitInfo", {})
+            _commit_infos[path, modified_ms] = info
+        return _commit_infos[path, modified_ms]

@@ -1,36 +1,33 @@
 """The `diagnostics` job: ALSP, collisions and codeword use for each tokenizer in use."""
 
-from pyspark.sql import SparkSession
+from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from jobs.core.changes import Replace
 from jobs.core.frames import from_rows
-from jobs.core.job import Counts, Job, Outcome
+from jobs.core.job import job
 from jobs.core.options import RunOptions
 from jobs.core.run import Run
-from jobs.diagnostics.metrics import alsp, as_rows, coded_items, drift, measure
+from jobs.core.warehouse import Warehouse
+from jobs.diagnostics.metrics import Metrics, alsp, as_rows, coded_items, drift, measure
+from jobs.diagnostics.result import Diagnostics
 from jobs.registry import Registry
 from jobs.training_tables.tokenizer import is_held_out
 from schemas.clusters import PRODUCT_CLUSTERS
 from schemas.semantic_ids import ITEM_SIDS, SID_DIAGNOSTICS, TOKENIZERS
 from sidmill.errors import NotReadyError
 
-JOB = Job(
-    name="diagnostics",
+
+@job(
     reads=[ITEM_SIDS, TOKENIZERS, PRODUCT_CLUSTERS],
     writes=[SID_DIAGNOSTICS],
-    sections=["diagnostics"],
+    settings=["diagnostics"],
+    cadence="daily",
     needs_as_of=[ITEM_SIDS, PRODUCT_CLUSTERS],
 )
-
-
-def diagnostics(spark: SparkSession, options: RunOptions) -> Outcome:
-    """The counts are the active tokenizer's metrics, with those of a `candidate` if there is one."""
-    return JOB.run(spark, options, _diagnose)
-
-
-def _diagnose(run: Run) -> Counts:
-    by_version: dict[str, Counts] = {}
+def diagnostics(run: Run) -> Diagnostics:
+    """Measure ALSP, collisions and codeword use."""
+    by_version: dict[str, Metrics] = {}
     for version in Registry.read(run.warehouse, run.version(TOKENIZERS)).in_use:
         coded = run.keep(coded_items(run.read(ITEM_SIDS), run.read(PRODUCT_CLUSTERS), version))
         items, clustered = coded.agg(F.count("*"), F.count("cluster_id")).collect()[0]
@@ -58,4 +55,9 @@ def _diagnose(run: Run) -> Counts:
     ]
     run.publish(Replace(SID_DIAGNOSTICS, from_rows(run.spark, SID_DIAGNOSTICS, rows), {"at": run.at}))
     active, *candidates = (metrics | {"tokenizer_version": version} for version, metrics in by_version.items())
-    return active | ({"candidate": candidates[0]} if candidates else {})
+    return Diagnostics.model_validate(active | ({"candidate": candidates[0]} if candidates else {}))
+
+
+def latest_measurement(warehouse: Warehouse, options: RunOptions, rows: DataFrame) -> DataFrame:
+    known = rows if options.given_at is None else rows.where(F.col("at") <= F.lit(options.given_at))
+    return known.join(known.agg(F.max("at").alias("at")), "at", "left_semi")

@@ -8,7 +8,7 @@ from pyspark.sql import DataFrame
 
 from jobs.core.frames import to_rows
 
-# Each metric by name, and `levels`: a list with `level`, `used` and `perplexity` for each.
+# This holds each metric by name. `levels` is a list with `level`, `used` and `perplexity` for each.
 Metrics = dict[str, Any]
 
 
@@ -21,7 +21,7 @@ def coded_items(item_sids: DataFrame, product_clusters: DataFrame, version: str)
 
 
 def measure(coded: DataFrame) -> Metrics:
-    """Every metric, from rows of item_id, codes and cluster_id."""
+    """Compute every metric, from rows of item_id, codes and cluster_id."""
     metrics: Metrics = {}
     for name in ("collisions", "alsp", "alsp_random"):
         metrics |= to_rows(_query(name, {"coded_items": coded}))[0]
@@ -38,7 +38,7 @@ def drift(item_sids: DataFrame, version: str) -> float:
 
 
 def as_rows(metrics: Metrics) -> Iterator[dict[str, Any]]:
-    """The `metric`, `level` and `value` of `sid_diagnostics`."""
+    """Yield the `metric`, `level` and `value` of `sid_diagnostics`."""
     for name, value in metrics.items():
         if name != "levels":
             yield {"metric": name, "level": 0, "value": None if value is None else float(value)}

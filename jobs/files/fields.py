@@ -25,6 +25,8 @@ class Part:
     """Its cell joins the field as `Name: value`."""
     or_the_rest: bool = False
     """If the file has no such column, the cell is JSON of all the columns that no other part takes."""
+    may_be_id: bool = False
+    """It may take the place of the first field, so a broken row also gets a second guess at it."""
     hint: str = ""
 
     @property
@@ -64,7 +66,7 @@ def listed(columns: Sequence[str]) -> str:
 
 
 def chosen_columns(parts: Sequence[Part], columns: Sequence[str], file: str) -> dict[str, list[str]]:
-    """The file's columns that go into each field."""
+    """Return the file's columns that go into each field."""
     chosen: dict[str, list[str]] = {}
     for part in parts:
         if (at := part.position_in(columns, file)) is not None:
@@ -73,7 +75,7 @@ def chosen_columns(parts: Sequence[Part], columns: Sequence[str], file: str) -> 
 
 
 def named_parts(required: Sequence[str], optional: Sequence[str] = ()) -> list[Part]:
-    """For a file whose columns have the fields' own names."""
+    """Return the parts of a file whose columns have the fields' own names."""
     return [Part(name, [name], name in required) for name in (*required, *optional)]
 
 
@@ -86,7 +88,7 @@ def mapped_parts(
     usual_names: Mapping[str, str] | None = None,
     as_pairs: Sequence[str] = (),
 ) -> list[Part]:
-    """For a file that `mapping` describes. What it names must be there, unless the file `is_partial`.
+    """Return the parts of a file that `mapping` describes. What it names must be there, unless the file `is_partial`.
 
     `usual_names` gives other names for unmapped fields, as "A|B". Fields `as_pairs` keep their columns' names.
     """
@@ -95,10 +97,11 @@ def mapped_parts(
         must_exist = field in required or (bool(mapped) and not is_partial)
         unmapped = "|".join(filter(None, [field, (usual_names or {}).get(field)]))
         is_named = isinstance(mapped, list) and (field in as_pairs or (field == "attributes" and len(mapped) > 1))
+        hint = f" The warehouse remembers a mapping until you --set {setting}.{field}=null." if mapped else ""
         for names in [mapped] if mapped and isinstance(mapped, str) else mapped or [unmapped]:
             # A blank last choice, as in "EAN|", says that a file may lack the column.
             choices = [name.strip() for name in names.split("|")]
             may_lack = choices[-1] == "" and field not in required
             known = list(filter(None, choices))
-            parts.append(Part(field, known, must_exist and not may_lack, f"{setting}.{field}", is_named))
+            parts.append(Part(field, known, must_exist and not may_lack, f"{setting}.{field}", is_named, hint=hint))
     return parts

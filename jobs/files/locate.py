@@ -1,8 +1,9 @@
-"""From a file, a folder or a glob to the things that Spark can read."""
+"""Finds the things that Spark can read in a file, a folder or a glob."""
 
 import hashlib
 import json
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from enum import Enum
@@ -52,7 +53,7 @@ class Source:
 
 
 def locate(spark: SparkSession, path: str) -> list[Source]:
-    """Each file, Parquet folder and Delta table under `path`, or the table that it names. None is passed over."""
+    """List every file, Parquet folder and Delta table under `path`, or the table that it names."""
     files = Files(spark)
     if path.startswith(TABLE_PREFIX):
         if not _is_table(spark, path.removeprefix(TABLE_PREFIX)):
@@ -75,15 +76,15 @@ def locate(spark: SparkSession, path: str) -> list[Source]:
     return sources
 
 
-def bytes_digest(spark: SparkSession, path: str) -> str | None:
-    """Of the names and bytes of the files that would have to be parsed. None for tables, and for large inputs."""
-    files, sources = Files(spark), locate(spark, path)
+def bytes_digest(spark: SparkSession, sources: Sequence[Source]) -> str | None:
+    """Hash the names and bytes of the files that would have to be parsed. Tables and large inputs give None."""
+    files = Files(spark)
     if any(source.is_table for source in sources) or sum(files.status(s.path).size for s in sources) > MAX_HASHED_BYTES:
         return None
     try:
         return hashlib.sha256(json.dumps([(s.path, files.digest(s.path)) for s in sources]).encode()).hexdigest()
     except Py4JJavaError as error:
-        raise InputError(f"Cannot open {path!r}: {first_line_of(error)}") from None
+        raise InputError(f"Cannot open an input: {first_line_of(error)}") from None
 
 
 def _is_table(spark: SparkSession, name: str) -> bool:

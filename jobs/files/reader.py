@@ -12,10 +12,10 @@ from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
+from jobs.core.executors import input_errors_from_executors
 from jobs.core.frames import cached
-from jobs.core.job import input_errors_from_executors
 from jobs.files.fields import Part
-from jobs.files.locate import Format
+from jobs.files.locate import Format, locate
 from jobs.files.shapes import Shape, damaged, lines_of, shapes_of
 from jobs.files.spreadsheet import as_typed
 from sidmill.errors import InputError
@@ -26,15 +26,15 @@ from udfs.files.rows import THE_REST, Layout, shown_path
 def read_rows(
     spark: SparkSession, path: str, parts: Sequence[Part], encoding: str | None = None
 ) -> AbstractContextManager[DataFrame]:
-    """`rows_of` a file, folder, glob or table."""
-    return rows_of(spark, path, shapes_of(spark, path, parts, encoding), parts)
+    """Read the rows of a file, folder, glob or table, as `rows_of` describes them."""
+    return rows_of(spark, path, shapes_of(spark, locate(spark, path), parts, encoding), parts)
 
 
 @contextmanager
 def rows_of(
     spark: SparkSession, path: str, shapes: Sequence[Shape], parts: Sequence[Part], *, may_be_empty: bool = False
 ) -> Iterator[DataFrame]:
-    """Cached for the block. A file that cannot be read raises before it.
+    """Yield the rows, which are cached for the block. A file that cannot be read raises before it.
 
     Each field is trimmed text: empty if blank, null if the file lacks its column. The other columns are `file`,
     `line`, `raw_row`, `is_typed` (the format has numbers of its own), `problem` (null unless the row could not
@@ -50,6 +50,7 @@ def rows_of(
     rows = reduce(DataFrame.unionByName, frames).select(
         *("file", "line", "raw_row", "is_typed", "problem"),
         _field(names[0], parts, "realigned").alias("realigned_id"),
+        *(_field(part.field, parts, "realigned").alias(f"realigned_{part.field}") for part in parts if part.may_be_id),
         *(_field(name, parts, "cells").alias(name) for name in names),
     )
     with cached(rows):
@@ -61,7 +62,7 @@ def rows_of(
 
 
 def joined_id(*parts: Column) -> Column:
-    """Without the null ones. Escaped, so that (a:b, c) and (a, b:c) stay two ids."""
+    """Join the parts that are not null. They are escaped, so that (a:b, c) and (a, b:c) stay two ids."""
     return F.concat_ws(":", *(F.regexp_replace(part, r"([\\:])", r"\\$1") for part in parts))
 
 

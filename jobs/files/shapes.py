@@ -15,7 +15,7 @@ from jobs.core.progress import log
 from jobs.files.encoding import encoding_of
 from jobs.files.fields import Part
 from jobs.files.layout import delimited_layout, json_layout, sheet_layout, xml_layout
-from jobs.files.locate import TABLE_PREFIX, Format, Source, locate
+from jobs.files.locate import TABLE_PREFIX, Format, Source
 from sidmill.errors import InputError
 from udfs.files.rows import MAX_COLUMNS, Layout, UnreadableError, past_limit, shown_path
 from udfs.files.workbook import MAX_WORKBOOK_BYTES
@@ -39,11 +39,15 @@ class Shape:
 
 
 def shapes_of(
-    spark: SparkSession, path: str, parts: Sequence[Part], encoding: str | None = None, sheet: str | None = None
+    spark: SparkSession,
+    sources: Sequence[Source],
+    parts: Sequence[Part],
+    encoding: str | None = None,
+    sheet: str | None = None,
 ) -> list[Shape]:
-    """Of a file, folder, glob or table. `parts` tell a header from the rows above it."""
+    """Find each source's shape. `parts` tell a header from the rows above it."""
     files, shapes = Files(spark), []
-    for source in locate(spark, path):
+    for source in sources:
         file = shown_path(source.path)
         try:
             if source.is_table:
@@ -61,7 +65,7 @@ def shapes_of(
 
 
 def lines_of(spark: SparkSession, paths: Sequence[str]) -> DataFrame:
-    """`value`: the bytes between line feeds, unpacked. They need not be text."""
+    """Read the column `value`, which holds the bytes between line feeds, unpacked. They need not be text."""
     # Hadoop's usual local file system looks for a checksum beside each file, and fails on a colon in its name.
     raw = {"fs.file.impl": "org.apache.hadoop.fs.RawLocalFileSystem", "fs.file.impl.disable.cache": "true"}
     return spark.read.options(**raw).text([literal_path(path) for path in paths], lineSep="\n")
@@ -92,7 +96,7 @@ def _layout(
 
 
 def _beyond_ascii(spark: SparkSession, source: Source) -> bytes:
-    """The first lines that say anything about the encoding."""
+    """Return the first lines that say anything about the encoding."""
     telling = lines_of(spark, [source.path]).where(F.col("value").rlike(r"[^\x00-\x7f]")).limit(SAMPLE_LINES)
     lines = telling.select(F.col("value").cast("binary")).toArrow().column(0).to_pylist()
     return b"\n".join(lines)

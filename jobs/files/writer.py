@@ -19,7 +19,7 @@ _UTC_TIMES = {"timeZone": "UTC", "timestampFormat": "yyyy-MM-dd'T'HH:mm:ss.SSSSS
 
 
 def write_file(rows: DataFrame, path: str, order_by: Sequence[str | Column] = ()) -> None:
-    """The format is that of the suffix. In CSV, arrays are JSON, and no text can run as a formula."""
+    """Write in the format of the suffix. In CSV, arrays are JSON, and no text can run as a formula."""
     suffix = writable_suffix(path)
     in_order = rows.repartition(1).sortWithinPartitions(*order_by) if order_by else rows.repartition(1)
     if suffix == ".csv":
@@ -40,13 +40,13 @@ def writable_suffix(path: str) -> str:
 
 
 def write_lines(lines: DataFrame, path: str) -> None:
-    """From one column of text, in one partition."""
+    """Write one column of text, which must be in one partition."""
     _save_as_one(Files(lines.sparkSession), lines.write.format("text"), path)
 
 
 @contextmanager
 def folder_beside(files: Files, path: str) -> Iterator[str]:
-    """A hidden folder to build in, from which a rename reaches `path`. It is gone after the block."""
+    """Yield a hidden folder to build in, from which a rename reaches `path`. It is gone after the block."""
     unfinished = f"{files.qualified(path).rpartition('/')[0]}/{UNFINISHED_PREFIX}{uuid.uuid4().hex}"
     if not files.make_folder(unfinished):
         raise InputError(f"Cannot write to the folder of {path}. Choose another place.")

@@ -1,13 +1,19 @@
-"""From a snapshot of the ads to their history in `ads`."""
+"""Reads a snapshot of the ads into their history in `ads`."""
+
+from dataclasses import dataclass
 
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from jobs.core.changes import Merge
-from jobs.core.job import Counts
-from jobs.core.run import Run
+from jobs.files.fields import mapped_parts
 from jobs.ingest import values, verdicts
 from jobs.ingest.catalog import MAX_ID_CHARS, MAX_TITLE_CHARS
+from jobs.ingest.inputs import Input, Plan, Target
+from jobs.ingest.prices import with_amounts
+from jobs.ingest.reading import Reader, Reading
+from jobs.ingest.result import Ingested
+from jobs.ingest.times import with_times
 from schemas.inputs import ADS
 from schemas.table import Check
 from udfs.columns import over_batches
@@ -27,7 +33,7 @@ VALUE_COLUMNS = [name for name in ADS.column_names if name not in ("ad_id", "val
 
 
 def cleaned_ads(rows: DataFrame, *, source: str) -> DataFrame:
-    """From rows with their amounts and times: the values of `ads`, `is_deleted`, and the `reason` to reject each."""
+    """Give rows that have their amounts and times the values of `ads`, `is_deleted`, and any `reason` to reject."""
     new = {name: values.one_line(F.col(name)) for name in ("category", "advertiser_id")} | {
         "title": values.headline(F.col("title")),
         "landing_text": values.prose(F.col("landing_text")),
@@ -59,37 +65,48 @@ def cleaned_ads(rows: DataFrame, *, source: str) -> DataFrame:
     return rows.withColumns({**new, "is_deleted": is_deleted, "reason": reason, "source": F.lit(source)})
 
 
-def judged_ads(rows: DataFrame, _stored: DataFrame, *, source: str) -> DataFrame:
-    return verdicts.with_verdicts(cleaned_ads(rows, source=source), ["ad_id"], [*VALUE_COLUMNS, "is_deleted"])
+@dataclass(frozen=True, kw_only=True)
+class Ads(Input):
+    table = ADS
+    settings_used = ("ads", "timezone", "date_order", "decimal_mark", "max_deleted_share")
+    allow_deletions: bool
 
+    @property
+    def is_snapshot(self) -> bool:
+        return True
 
-def publish_ads(run: Run, judged: DataFrame, *, path: str, source: str, allow_deletions: bool) -> Counts:
-    at = F.lit(run.at)
-    current = run.read(ADS).where(F.col("valid_to").isNull() & (F.col("source") == source))
-    fates = run.keep(verdicts.with_survival(current, judged, "ad_id", is_snapshot=True))
-    if run.version(ADS) and not allow_deletions:
-        named = judged.select("ad_id", F.lit(True).alias("is_named")).distinct()
-        running = fates.where(~F.coalesce(F.col("ends_at") <= at, F.lit(False))).join(named, "ad_id", "left")
-        advice = "The file lacks these running ads, so nothing was changed. If they are gone, pass --allow-deletions."
-        run.check(
-            ADS,
-            running.select("ad_id", "title", (F.col("stays") | F.isnotnull("is_named")).alias("_stays")),
-            Check("ad_stays", "_stays", run.settings.ingest.max_deleted_share, advice=advice),
+    def read(self, reader: Reader, last: Ingested | None) -> Reading:
+        settings, required = self.settings, ["ad_id", "title"]
+        read = reader.read(
+            mapped_parts(settings.ads, "ingest.ads", required, usual_names=USUAL_NAMES, as_pairs=["targeting"])
         )
+        priced = with_amounts(read.rows, settings.decimal_mark, "bid")
+        return read.with_rows(with_times(priced, ["starts_at", "ends_at"], settings))
 
-    live = judged.where((F.col("verdict") == "kept") & ~F.col("is_deleted"))
-    new = run.keep(verdicts.changed_rows(live, fates, ADS, ignoring=["valid_from", "valid_to"]))
-    deleted = fates.where(~F.col("stays"))
-    ended = deleted.unionByName(fates.join(new, "ad_id", "left_semi"))
-    begun = new.withColumns({"valid_from": at, "valid_to": F.lit(None).cast("timestamp")})
-    closed = ended.where(F.col("valid_from") < at).withColumn("valid_to", at)
-    run.publish(
-        verdicts.rejections(run, ADS, judged, source=source, path=path, is_snapshot=True),
+    def judge(self, rows: DataFrame, stored: DataFrame) -> DataFrame:
+        return verdicts.with_verdicts(cleaned_ads(rows, source=self.source), ["ad_id"], [*VALUE_COLUMNS, "is_deleted"])
+
+    def plan(self, judged: DataFrame, target: Target) -> Plan:
+        at = F.lit(target.at)
+        current = target.rows.where(F.col("valid_to").isNull() & (F.col("source") == self.source))
+        fates = target.keep(verdicts.with_survival(current, judged, "ad_id", is_snapshot=True))
+        gates = []
+        if target.exists and not self.allow_deletions:
+            gates.append(self._deletion_gate(fates.where(~F.coalesce(F.col("ends_at") <= at, F.lit(False))), judged))
+
+        live = judged.where((F.col("verdict") == "kept") & ~F.col("is_deleted"))
+        new = target.keep(verdicts.changed_rows(live, fates, ADS, ignoring=["valid_from", "valid_to"]))
+        deleted = fates.where(~F.col("stays"))
+        ended = deleted.unionByName(fates.join(new, "ad_id", "left_semi"))
+        begun = new.withColumns({"valid_from": at, "valid_to": F.lit(None).cast("timestamp")})
+        closed = ended.where(F.col("valid_from") < at).withColumn("valid_to", at)
+        versions = closed.select(*ADS.column_names).unionByName(begun.select(*ADS.column_names))
         # A version from this same `at` was never valid: a new one takes its key, or it goes.
-        Merge(
-            ADS,
-            closed.select(*ADS.column_names).unionByName(begun.select(*ADS.column_names)),
-            deleted.where(F.col("valid_from") == at),
-        ),
-    )
-    return {"added_or_changed": new.count(), "deleted": deleted.count()}
+        return Plan(Merge(ADS, versions, deleted.where(F.col("valid_from") == at)), gates, deleted, new)
+
+    def _deletion_gate(self, running: DataFrame, judged: DataFrame) -> tuple[DataFrame, Check]:
+        named = judged.select("ad_id", F.lit(True).alias("is_named")).distinct()
+        stays = (F.col("stays") | F.isnotnull("is_named")).alias("_stays")
+        advice = "The file lacks these running ads, so nothing was changed. If they are gone, pass --allow-deletions."
+        check = Check("ad_stays", "_stays", self.settings.max_deleted_share, advice=advice)
+        return running.join(named, "ad_id", "left").select("ad_id", "title", stays), check

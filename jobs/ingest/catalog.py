@@ -1,14 +1,19 @@
-"""From a snapshot, or a file of changes, to `items`."""
+"""Reads a snapshot, or a file of changes, into `items`."""
+
+from dataclasses import dataclass
 
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from jobs.core.changes import Merge
-from jobs.core.job import Counts
-from jobs.core.run import Run
-from jobs.ingest import values, verdicts
+from jobs.ingest import columns, shopify, values, verdicts
+from jobs.ingest.inputs import Input, Plan, Target
+from jobs.ingest.prices import with_amounts
+from jobs.ingest.reading import Reader, Reading
+from jobs.ingest.result import Ingested
 from schemas.inputs import ITEMS
 from schemas.table import Check
+from udfs.files.rows import column_key
 
 MAX_ID_CHARS = 1_000
 MAX_TITLE_CHARS = 5_000
@@ -16,7 +21,7 @@ VALUE_COLUMNS = [name for name in ITEMS.column_names if name not in ("item_id", 
 
 
 def cleaned_items(rows: DataFrame, stored: DataFrame, *, source: str, is_snapshot: bool) -> DataFrame:
-    """Each row with the values of `items`, `is_deleted`, and the `reason` to reject it, if any.
+    """Give each row the values of `items`, `is_deleted`, and the `reason` to reject it, if any.
 
     In a file of changes, a column that is left out keeps its stored value.
     """
@@ -64,37 +69,51 @@ def cleaned_items(rows: DataFrame, stored: DataFrame, *, source: str, is_snapsho
     )
 
 
-def judged_items(rows: DataFrame, stored: DataFrame, *, source: str, is_snapshot: bool) -> DataFrame:
-    cleaned = cleaned_items(rows, stored, source=source, is_snapshot=is_snapshot)
-    return verdicts.with_verdicts(cleaned, ITEMS.key, [*VALUE_COLUMNS, "is_deleted"])
+@dataclass(frozen=True, kw_only=True)
+class Catalog(Input):
+    table = ITEMS
+    settings_used = ("catalog", "decimal_mark", "max_deleted_share")
+    has_only_changes: bool
+    allow_deletions: bool
 
+    @property
+    def is_snapshot(self) -> bool:
+        return not self.has_only_changes
 
-def publish_catalog(
-    run: Run, judged: DataFrame, *, path: str, source: str, is_snapshot: bool, allow_deletions: bool
-) -> Counts:
-    stored, deleted_ids = run.read(ITEMS), None
-    if run.version(ITEMS):
-        own = stored.where(F.col("source") == source).select("item_id", "title")
-        fates = run.keep(verdicts.with_survival(own, judged, "item_id", is_snapshot=is_snapshot))
-        if is_snapshot and not allow_deletions:
+    def read(self, reader: Reader, last: Ingested | None) -> Reading:
+        mapping = self.settings.catalog
+        parts = columns.catalog_parts(mapping, is_snapshot=self.is_snapshot)
+        shapes = reader.shapes(parts)
+        if all(shopify.is_shopify(shape.columns) for shape in shapes):
+            read = shopify.read_export(reader, shapes, is_snapshot=self.is_snapshot)
+        else:
+            if self.is_snapshot and not any("attributes" in map(column_key, shape.columns) for shape in shapes):
+                parts = columns.with_variant_attributes(parts, mapping)
+            read = (
+                reader.read(parts, shapes)
+                if mapping.item_id
+                else columns.read_with_best_id(reader, shapes, parts, last, is_snapshot=self.is_snapshot)
+            )
+        return read.with_rows(with_amounts(read.rows, self.settings.decimal_mark))
+
+    def judge(self, rows: DataFrame, stored: DataFrame) -> DataFrame:
+        cleaned = cleaned_items(rows, stored, source=self.source, is_snapshot=self.is_snapshot)
+        return verdicts.with_verdicts(cleaned, ITEMS.key, [*VALUE_COLUMNS, "is_deleted"])
+
+    def plan(self, judged: DataFrame, target: Target) -> Plan:
+        live = judged.where((F.col("verdict") == "kept") & ~F.col("is_deleted"))
+        changed = verdicts.changed_rows(live, target.rows, ITEMS)
+        if not target.exists:
+            return Plan(Merge(ITEMS, changed), deleted=target.rows)
+        own = target.rows.where(F.col("source") == self.source).select("item_id", "title")
+        fates = target.keep(verdicts.with_survival(own, judged, "item_id", is_snapshot=self.is_snapshot))
+        gates = []
+        if self.is_snapshot and not self.allow_deletions:
             advice = (
                 "The snapshot would delete these items, so nothing was changed. If that is right, pass "
                 "--allow-deletions. For a file of changed rows use --changes, and for another shop use --source NAME."
             )
-            limit = run.settings.ingest.max_deleted_share
-            run.check(
-                ITEMS,
-                fates.withColumnRenamed("stays", "_stays"),
-                Check("item_stays", "_stays", limit, advice=advice),
-            )
-        deleted_ids = fates.where(~F.col("stays"))
-
-    live = judged.where((F.col("verdict") == "kept") & ~F.col("is_deleted"))
-    _, changed = run.publish(
-        verdicts.rejections(run, ITEMS, judged, source=source, path=path, is_snapshot=is_snapshot),
-        Merge(ITEMS, verdicts.changed_rows(live, stored, ITEMS), deleted_ids),
-    )
-    return {
-        "added_or_changed": changed,
-        "deleted": 0 if deleted_ids is None else deleted_ids.count(),
-    }
+            stays = Check("item_stays", "_stays", self.settings.max_deleted_share, advice=advice)
+            gates.append((fates.withColumnRenamed("stays", "_stays"), stays))
+        deleted = fates.where(~F.col("stays"))
+        return Plan(Merge(ITEMS, changed, deleted), gates, deleted)

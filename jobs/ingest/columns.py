@@ -1,6 +1,7 @@
 """Which of a catalog's columns go into which field, where the user has not said."""
 
 import shlex
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -9,10 +10,14 @@ from pyspark.sql import functions as F
 
 from conf.ingest import CatalogColumns
 from jobs.files.fields import Part, listed, mapped_parts
+from jobs.files.shapes import Shape
 from jobs.ingest import values, verdicts
+from jobs.ingest.reading import Reader, Reading
+from jobs.ingest.result import Ingested
 from sidmill.errors import InputError
+from udfs.files.rows import column_key, shown_path
 
-# After each field's own name, in order of preference.
+# These are tried after each field's own name, in order of preference.
 USUAL_NAMES = {
     "item_id": "id|offer_id|variant_id|sku|product_id|sku_id|variant_sku|seller_sku|product_uid|listing_id|asin"
     "|article_number|item_number|item_no|product_code|stock_code|artikelnummer",
@@ -29,7 +34,7 @@ USUAL_NAMES = {
     "group_id": "item_group_id|parent_sku",
     "available": "availability|in_stock|stock_status|inventory|stock",
 }
-# Those of Google's product data specification that tell variants apart.
+# Google's product data specification tells variants apart by these.
 VARIANT_ATTRIBUTES = ("color|colour", "size", "material", "pattern")
 
 
@@ -43,15 +48,48 @@ def catalog_parts(mapping: CatalogColumns, *, is_snapshot: bool) -> list[Part]:
 
 
 def with_variant_attributes(parts: Sequence[Part], mapping: CatalogColumns) -> list[Part]:
-    """For a full snapshot with no column of attributes: its colour, size and the like."""
+    """Take colour, size and the like as the attributes of a full snapshot that has no column of them."""
     if mapping.attributes:
         return list(parts)
     named = [Part("attributes", names.split("|"), False, is_named=True) for names in VARIANT_ATTRIBUTES]
     return [*(part for part in parts if part.field != "attributes"), *named]
 
 
+def read_with_best_id(
+    reader: Reader, shapes: Sequence[Shape], parts: Sequence[Part], last: Ingested | None, *, is_snapshot: bool
+) -> Reading:
+    """A column called `item_id` is taken at its word, and so is the one that this source's ids came from."""
+    id_part, *others = parts
+    earlier = last.columns.get("item_id", []) if last else []
+    trusted = ["item_id", *(earlier if len(earlier) == 1 else [])]
+    headers = [Counter(map(column_key, shape.columns)) for shape in shapes]
+
+    def is_in_every_file(name: str) -> bool:
+        return all(header[column_key(name)] for header in headers)
+
+    # With another id column than its catalog's, a file of changes would add items in place of changing them.
+    if any(map(is_in_every_file, trusted)) or (last and not is_snapshot):
+        return reader.read([replace(id_part, names=trusted), *others], shapes)
+
+    # All the columns that could be the id are read in one pass.
+    first, *later = [[name] for name in id_part.names if is_in_every_file(name)] or [list(id_part.names)]
+    later = [names for names in later if all(header[column_key(names[0])] == 1 for header in headers)]
+    spares = [Part(f"spare_{number}", names, False, may_be_id=True) for number, names in enumerate(later)]
+    read = reader.read([replace(id_part, names=first), *others, *spares], shapes)
+    spare_columns = [name for spare in spares for name in (spare.field, f"realigned_{spare.field}")]
+    choices = {"item_id": "realigned_id"} | {spare.field: f"realigned_{spare.field}" for spare in spares}
+    faults = {}
+    for field, realigned in choices.items():
+        rows = read.rows.withColumns({"item_id": F.col(field), "realigned_id": F.col(realigned)}).drop(*spare_columns)
+        if not (fault := id_fault(rows)):
+            columns = {name: found for name, found in read.columns.items() if name not in spare_columns}
+            return read.with_rows(rows, columns=columns | {"item_id": read.columns[field]})
+        faults[read.columns[field][0]] = fault
+    raise no_usable_id(shown_path(reader.path), shapes[0].columns, faults)
+
+
 def id_fault(rows: DataFrame) -> str | None:
-    """Why the column that was read as `item_id` cannot be one."""
+    """Say why the column that was read as `item_id` cannot be one, or return None if it can."""
     fields = [name for name in CatalogColumns.model_fields if name != "item_id"]
     sound = rows.where(F.isnull("problem")).withColumn("content", verdicts.row_hash(fields))
     by_id = sound.groupBy("item_id").agg(

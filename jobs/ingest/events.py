@@ -1,19 +1,22 @@
-"""From a log to `events`, where each event counts once however often its file is ingested."""
+"""Reads a log into `events`, where each event counts once however often its file is ingested."""
 
 import re
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 
 from conf.ingest import EventColumns, EventNames
 from jobs.core.changes import Insert
-from jobs.core.job import Counts
-from jobs.core.run import Run
 from jobs.files.fields import Part, mapped_parts
 from jobs.ingest import values, verdicts
+from jobs.ingest.inputs import Input, Plan, Target
+from jobs.ingest.interval import Interval
+from jobs.ingest.prices import with_amounts
 from jobs.ingest.queries import MAX_QUERY_CHARS
-from jobs.ingest.times import utc_day
+from jobs.ingest.reading import Reader, Reading
+from jobs.ingest.result import Ingested
+from jobs.ingest.times import utc_day, with_times
 from schemas.inputs import EVENT_TYPES, EVENTS
 from sidmill.errors import InputError
 
@@ -48,7 +51,7 @@ def event_type_named(word: str, names: EventNames) -> str:
 
 
 def cleaned_events(rows: DataFrame, *, source: str, names: EventNames, event_type: str | None) -> DataFrame:
-    """From rows with their amounts and times: the values of `events`, and the `reason` to reject each, if any."""
+    """Give rows that have their amounts and times the values of `events`, and any `reason` to reject them."""
 
     def own_id(name: str) -> Column:
         return verdicts.in_source(values.whole_id(F.col(name)), source)
@@ -85,7 +88,7 @@ def cleaned_events(rows: DataFrame, *, source: str, names: EventNames, event_typ
 
 
 def with_event_ids(events: DataFrame, source: str) -> DataFrame:
-    """Where the log gives no id: a hash of the values, and of which repeat of them within its file the row is."""
+    """Give an event with no id a hash of its values, and of which repeat of them it is within its file."""
     hashed = events.withColumn("values_hash", verdicts.row_hash([F.lit(source).alias("source"), *VALUE_COLUMNS]))
     alike = Window.partitionBy("file", "values_hash", "reason", "event_id").orderBy(F.lit(0))
     derived = F.concat_ws("-", F.substring("values_hash", 1, 32), F.row_number().over(alike))
@@ -94,24 +97,46 @@ def with_event_ids(events: DataFrame, source: str) -> DataFrame:
     )
 
 
-def judged_events(
-    rows: DataFrame, stored: DataFrame, *, source: str, names: EventNames, event_type: str | None
-) -> DataFrame:
-    cleaned = cleaned_events(rows, source=source, names=names, event_type=event_type)
-    # A rejected row without an id would otherwise share one task with all the others.
-    spread = cleaned.withColumn("key", F.coalesce("event_id", F.concat(F.lit("\0"), "raw_row")))
-    known = stored.select(F.col("event_id").alias("key"), verdicts.row_hash(VALUE_COLUMNS).alias("stored"))
-    conflicts = F.when(F.col("stored") != verdicts.row_hash(VALUE_COLUMNS), "conflicting_id")
-    compared = spread.join(known, "key", "left").withColumn("reason", F.coalesce("reason", conflicts))
-    return verdicts.with_verdicts(compared, ["key"], VALUE_COLUMNS)
+@dataclass(frozen=True, kw_only=True)
+class Events(Input):
+    table = EVENTS
+    settings_used = ("events", "event_names", "timezone", "date_order", "decimal_mark")
+    event_type: str | None
+    interval: Interval | None
 
+    @property
+    def mode(self) -> list[object]:
+        return [self.event_type, str(self.interval or "")]
 
-def publish_events(run: Run, judged: DataFrame, *, path: str, source: str) -> Counts:
-    new = judged.where((F.col("verdict") == "kept") & F.isnull("stored")).repartitionByRange("day", "event_id")
-    _, added = run.publish(
-        verdicts.rejections(run, EVENTS, judged, source=source, path=path, is_snapshot=False), Insert(EVENTS, new)
-    )
-    return {"added_or_changed": added}
+    def read(self, reader: Reader, last: Ingested | None) -> Reading:
+        settings, interval = self.settings, self.interval
+        parts = event_parts(settings.events, self._given_type())
+        shapes = reader.shapes(parts)
+        time_parts = [part for part in parts if part.field == "event_time"]
+        if interval and len(time_parts) == 1:
+            shapes = [interval.narrowed(shape, *time_parts) for shape in shapes]
+        read = reader.read(parts, shapes, may_be_empty=interval is not None)
+        priced = with_amounts(read.rows, settings.decimal_mark, "spend")
+        rows = with_times(priced, ["event_time", "request_time"], settings)
+        return read.with_rows(interval.of(rows), name=f"{read.name}{interval}") if interval else read.with_rows(rows)
+
+    def judge(self, rows: DataFrame, stored: DataFrame) -> DataFrame:
+        cleaned = cleaned_events(
+            rows, source=self.source, names=self.settings.event_names, event_type=self._given_type()
+        )
+        # A rejected row without an id would otherwise share one task with all the others.
+        spread = cleaned.withColumn("key", F.coalesce("event_id", F.concat(F.lit("\0"), "raw_row")))
+        known = stored.select(F.col("event_id").alias("key"), verdicts.row_hash(VALUE_COLUMNS).alias("stored"))
+        conflicts = F.when(F.col("stored") != verdicts.row_hash(VALUE_COLUMNS), "conflicting_id")
+        compared = spread.join(known, "key", "left").withColumn("reason", F.coalesce("reason", conflicts))
+        return verdicts.with_verdicts(compared, ["key"], VALUE_COLUMNS)
+
+    def plan(self, judged: DataFrame, target: Target) -> Plan:
+        new = judged.where((F.col("verdict") == "kept") & F.isnull("stored"))
+        return Plan(Insert(EVENTS, new.repartitionByRange("day", "event_id")))
+
+    def _given_type(self) -> str | None:
+        return self.event_type and event_type_named(self.event_type, self.settings.event_names)
 
 
 def _types_by_word(names: EventNames) -> dict[str, str]:

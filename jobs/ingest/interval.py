@@ -23,7 +23,7 @@ class Interval:
         return "".join(f" {word} {time.isoformat()}" for word, time in bounds.items() if time)
 
     def narrowed(self, shape: Shape, time_part: Part) -> Shape:
-        """With a filter that a table's statistics and partitions can serve, where its times have a type."""
+        """Add a filter that a table's statistics and partitions can serve, where its times have a type."""
         table, at = shape.content, time_part.position_in(shape.columns, shape.file)
         if not isinstance(table, DataFrame) or at is None:
             return shape
@@ -38,7 +38,7 @@ class Interval:
         return replace(shape, content=table)
 
     def of(self, rows: DataFrame) -> DataFrame:
-        """From rows with their times. One with no time is in no interval, and one with a bad time is in all."""
+        """Keep the rows inside the interval. One with no time is in no interval, and one with a bad time is in all."""
         time, is_inside = F.col("read_event_time"), ~values.is_blank(F.col("event_time"))
         if self.since:
             is_inside &= time.isNull() | (time >= F.lit(self.since))

@@ -1,9 +1,13 @@
-"""From a file of judged queries to `query_labels`. Labels add up from file to file."""
+"""Reads judged queries into `query_labels`. Labels add up from file to file."""
 
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
+from jobs.files.fields import mapped_parts
 from jobs.ingest import values, verdicts
+from jobs.ingest.inputs import Input
+from jobs.ingest.reading import Reader, Reading
+from jobs.ingest.result import Ingested
 from schemas.inputs import QUERY_LABELS
 
 MAX_QUERY_CHARS = 5_000
@@ -15,7 +19,7 @@ USUAL_NAMES = {
 
 
 def cleaned_labels(rows: DataFrame, *, source: str) -> DataFrame:
-    """Each row with the values of `query_labels`, `is_deleted`, and the `reason` to reject it, if any."""
+    """Give each row the values of `query_labels`, `is_deleted`, and the `reason` to reject it, if any."""
     relevance, deleted = F.col("relevance"), F.col("deleted")
     query, item_id = values.one_line(F.col("query")), verdicts.in_source(F.col("item_id"), source)
     reason = verdicts.first_broken(
@@ -39,5 +43,13 @@ def cleaned_labels(rows: DataFrame, *, source: str) -> DataFrame:
     )
 
 
-def judged_labels(rows: DataFrame, _stored: DataFrame, *, source: str) -> DataFrame:
-    return verdicts.judged_additions(QUERY_LABELS, cleaned_labels(rows, source=source))
+class Queries(Input):
+    table = QUERY_LABELS
+    settings_used = ("queries",)
+
+    def read(self, reader: Reader, last: Ingested | None) -> Reading:
+        required = ["query", "item_id"]
+        return reader.read(mapped_parts(self.settings.queries, "ingest.queries", required, usual_names=USUAL_NAMES))
+
+    def judge(self, rows: DataFrame, stored: DataFrame) -> DataFrame:
+        return verdicts.judged_additions(QUERY_LABELS, cleaned_labels(rows, source=self.source))

@@ -8,7 +8,9 @@ from pyspark.sql import functions as F
 from conf.ingest import CatalogColumns
 from jobs.files.fields import Part, mapped_parts
 from jobs.files.reader import joined_id
+from jobs.files.shapes import Shape
 from jobs.ingest import values, verdicts
+from jobs.ingest.reading import Reader, Reading
 from udfs.files.rows import column_key
 
 OPTIONS = (1, 2, 3)
@@ -51,8 +53,18 @@ def shopify_parts(mapping: CatalogColumns, *, is_snapshot: bool) -> list[Part]:
     return [*fields, *(Part(name, names.split("|"), False) for name, names in _OWN.items())]
 
 
+def read_export(reader: Reader, shapes: Sequence[Shape], *, is_snapshot: bool) -> Reading:
+    mapping = reader.settings.catalog
+    read = reader.read(shopify_parts(mapping, is_snapshot=is_snapshot), shapes)
+    made = {
+        name: [column for part in parts for column in read.columns.get(part, [])] for name, parts in MADE_FROM.items()
+    }
+    columns = {name: found for name in CatalogColumns.model_fields if (found := (made | read.columns).get(name))}
+    return read.with_rows(reader.cached(as_items(read.rows, mapping)), columns=columns)
+
+
 def as_items(rows: DataFrame, mapping: CatalogColumns) -> DataFrame:
-    """From `shopify_parts` to a catalog's fields. What the user has mapped stays. The rows may be in any order."""
+    """Turn rows of `shopify_parts`, in any order, into a catalog's fields. What the user has mapped stays."""
 
     def filled(name: str) -> Column:
         return F.nullif(F.col(name), F.lit(""))

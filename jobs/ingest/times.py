@@ -6,7 +6,7 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from conf.ingest import IngestSettings
-from sidmill.errors import InputError
+from jobs.ingest.ambiguity import files_read_the_second_way
 from udfs.columns import over_batches
 from udfs.ingest import DATES_DDL, read_dates
 
@@ -20,7 +20,7 @@ _EPOCH = r"^(?:\d{9,10}|\d{12,13}|\d{15,16}|\d{18,19})(?:\.\d+)?$"
 
 
 def with_times(rows: DataFrame, columns: Sequence[str], settings: IngestSettings) -> DataFrame:
-    """Add `read_NAME` for each column: its time, or null. Refuses a date that nothing settles."""
+    """Add `read_NAME` for each column: its time, or null. Refuse a date that nothing settles."""
     dates = {f"{name}_dates": over_batches(read_dates, DATES_DDL)(_date_text(F.col(name))) for name in columns}
     dated = rows.withColumns(dates)
     if settings.date_order is None:
@@ -39,7 +39,7 @@ def with_times(rows: DataFrame, columns: Sequence[str], settings: IngestSettings
 
 
 def utc_day(time: Column) -> Column:
-    """Whatever the session's time zone."""
+    """Return a time's day in UTC, whatever the session's time zone."""
     return F.date_from_unix_date(F.floor(F.unix_seconds(time) / 86_400).cast("int"))
 
 
@@ -66,25 +66,13 @@ def _at_clock(day: Column, text: Column, default_zone: str) -> Column:
 
 
 def _day_first_files(dated: DataFrame, columns: Sequence[str]) -> list[str]:
-    """Among the files with a date that reads two ways, those whose other dates have the day first."""
-    cells = F.array(*(F.struct(F.col(n).alias("text"), F.col(f"{n}_dates").alias("dates")) for n in columns))
-    by_month, by_day = F.get("dates", 0), F.get("dates", 1)
-    evidence = (
-        dated.where(F.col("problem").isNull())
-        .select("file", "line", F.inline(cells))
-        .groupBy("file")
-        .agg(
-            F.bool_or(by_month.isNotNull() & by_day.isNull()).alias("has_month_first"),
-            F.bool_or(by_day.isNotNull() & by_month.isNull()).alias("has_day_first"),
-            F.min(F.when(by_month != by_day, F.struct("line", "text"))).alias("unclear"),
+    each_column = (
+        F.struct(
+            F.col(name).alias("text"),
+            *(F.get(f"{name}_dates", at).alias(way) for at, way in enumerate(["first", "second"])),
         )
+        for name in columns
     )
-    in_doubt = evidence.where(F.col("unclear").isNotNull()).orderBy("file").collect()
-    for file in in_doubt:
-        if file.has_month_first == file.has_day_first:
-            place = f"line {file.unclear.line} of {file.file}" if file.unclear.line else file.file
-            raise InputError(
-                f"The date {file.unclear.text!r} in {place} can be read two ways. Say which comes first: "
-                "--set ingest.date_order=day-first or --set ingest.date_order=month-first"
-            )
-    return [file.file for file in in_doubt if file.has_day_first]
+    cells = dated.where(F.isnull("problem")).select("file", "line", F.inline(F.array(*each_column)))
+    advice = "Say which comes first: --set ingest.date_order=day-first or --set ingest.date_order=month-first"
+    return files_read_the_second_way(cells.withColumn("is_typed", F.lit(False)), "date", advice)

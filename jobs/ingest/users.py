@@ -1,4 +1,4 @@
-"""From a file of users to `users`."""
+"""Reads a file of users into `users`."""
 
 from dataclasses import replace
 
@@ -8,6 +8,9 @@ from pyspark.sql import functions as F
 from conf.ingest import UserColumns
 from jobs.files.fields import Part, mapped_parts
 from jobs.ingest import values, verdicts
+from jobs.ingest.inputs import Input
+from jobs.ingest.reading import Reader, Reading
+from jobs.ingest.result import Ingested
 from schemas.inputs import USERS
 from udfs.columns import over_batches
 from udfs.ingest import ATTRIBUTES_DDL, read_attributes
@@ -34,5 +37,12 @@ def cleaned_users(rows: DataFrame, *, source: str) -> DataFrame:
     return rows.withColumns({"user_id": user_id, "attributes": attributes, "is_deleted": is_deleted, "reason": reason})
 
 
-def judged_users(rows: DataFrame, _stored: DataFrame, *, source: str) -> DataFrame:
-    return verdicts.judged_additions(USERS, cleaned_users(rows, source=source))
+class Users(Input):
+    table = USERS
+    settings_used = ("users",)
+
+    def read(self, reader: Reader, last: Ingested | None) -> Reading:
+        return reader.read(user_parts(self.settings.users))
+
+    def judge(self, rows: DataFrame, stored: DataFrame) -> DataFrame:
+        return verdicts.judged_additions(USERS, cleaned_users(rows, source=self.source))

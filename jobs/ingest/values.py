@@ -1,4 +1,4 @@
-"""From the text of a cell to its value. Null means that the text could not be read, unless it is blank."""
+"""Reads the text of a cell as a value. Null means that the text could not be read, unless it is blank."""
 
 from pyspark.sql import Column
 from pyspark.sql import functions as F
@@ -7,8 +7,9 @@ from udfs.columns import over_distinct
 from udfs.ingest import ENTITY, plain_text, without_entities
 
 _NO_VALUE = ["", "-", "--", "n/a", "#n/a", "na", "nan", "none", "null", r"\n"]
-_YES = ["true", "t", "yes", "y", "x", "instock", "available", "preorder", "backorder", "limitedavailability"]
-_NO = ["false", "f", "no", "n", "outofstock", "soldout", "unavailable", "discontinued"]
+_YES, _NO = ["true", "t", "yes", "y", "1", "1.0"], ["false", "f", "no", "n", "0", "0.0"]
+_ON_SALE = ["x", "instock", "available", "preorder", "backorder", "limitedavailability"]
+_NOT_ON_SALE = ["outofstock", "soldout", "unavailable", "discontinued"]
 
 # A known tag, or an entity. "Size <M>" and "a < b" are plain text.
 _TAG = r"<(?:a|b|br|div|hr|img|li|meta|p|span|strong|ul)(?:\s[^<>=]*+=[^<>]*+)?\s*+/?>"
@@ -21,44 +22,49 @@ _WITH_COMMA = r"^(?:[1-9]\d{0,2}(?:\.\d{3})+|\d*)(?:,\d*)?$"
 
 
 def is_blank(text: Column) -> Column:
-    """For a number or a flag, where exports spell "no value" in many ways."""
+    """Tell whether a number or a flag is missing, which exports spell in many ways."""
     return F.lower(F.coalesce(text, F.lit(""))).isin(_NO_VALUE)
 
 
 def one_line(text: Column) -> Column:
-    """With runs of white space as one space, and null if blank."""
+    """Turn each run of white space into one space, and a blank into null."""
     return F.nullif(F.trim(F.regexp_replace(text, r"[\s\p{Z}\p{Cc}]+", " ")), F.lit(""))
 
 
 def prose(text: Column) -> Column:
-    """`one_line`, without any HTML. Only cells that have some go to Python."""
+    """Apply `one_line` to the text without its HTML. Only cells that have some go to Python."""
     return one_line(F.coalesce(over_distinct(plain_text, "string")(F.when(text.rlike(_HTML), text)), text))
 
 
 def headline(text: Column) -> Column:
-    """`one_line`, with `&amp;` as `&`. Angle brackets stay, since in a title they are more often text."""
+    """Apply `one_line`, and read `&amp;` as `&`. Angle brackets stay, since in a title they are mostly text."""
     return one_line(F.coalesce(over_distinct(without_entities, "string")(F.when(text.rlike(ENTITY), text)), text))
 
 
 def is_rounded(text: Column) -> Column:
-    """A long number that a spreadsheet has turned into 8.05E+12. Its digits are lost."""
+    """Tell whether a spreadsheet has turned a long number into 8.05E+12, and so lost its digits."""
     return F.coalesce(text.rlike(r"^\d([.,]\d+)?[Ee]\+\d\d$"), F.lit(False))
 
 
+def yes_or_no(text: Column) -> Column:
+    return F.when(F.lower(text).isin(_YES), True).when(F.lower(text).isin(_NO), False)
+
+
 def flag(text: Column) -> Column:
-    """A word for yes or no, or a count of stock."""
+    """Read a word for yes or no, a word for a state of stock, or a count of stock."""
     word = F.regexp_replace(F.lower(text), r"[\s_-]", "")
-    return F.when(word.isin(_YES), True).when(word.isin(_NO), False).otherwise(decimal(text) > 0)
+    of_stock = F.when(word.isin(_ON_SALE), True).when(word.isin(_NOT_ON_SALE), False)
+    return F.coalesce(yes_or_no(text), of_stock, decimal(text) > 0)
 
 
 def decimal(text: Column) -> Column:
-    """A number too small to have thousands, so that a comma can only be its decimal mark."""
+    """Read a number that is too small to have thousands, so that a comma can only be its decimal mark."""
     is_number = text.rlike(r"^[+-]?(\d+[.,]?\d*|[.,]\d+)([Ee][+-]?\d{1,2})?$")
     return F.when(is_number, F.translate(text, ",", ".").try_cast("double"))
 
 
 def price_digits(text: Column) -> Column:
-    """The number in a price such as `$1,299.00` or `1 299,00 €`. Empty if there is none."""
+    """Extract the number from a price such as `$1,299.00` or `1 299,00 €`. It is empty if there is none."""
     ungrouped = F.regexp_replace(text, r"(?<=\d)[\s\p{Z}'’](?=\d{3}(?!\d))", "")
     return F.regexp_extract(F.regexp_replace(ungrouped, r"(?<!\d)[\s\p{Z}]+|[\s\p{Z}]+(?!\d)", ""), _PRICE, 1)
 
@@ -72,7 +78,7 @@ def read_with_comma(digits: Column) -> Column:
 
 
 def currency_in(price: Column) -> Column:
-    """Its code, if the price's text has one or a sign that only one currency uses."""
+    """Return the currency's code, if the price's text has one, or a sign that only one currency uses."""
     code = F.nullif(F.upper(F.regexp_extract(price, r"(?<![A-Za-z])[A-Za-z]{3}(?![A-Za-z])", 0)), F.lit(""))
     by_sign = F.when(price.contains("€"), "EUR").when(price.contains("£"), "GBP").when(price.contains("₽"), "RUB")
     return F.when(~is_blank(price), F.coalesce(code, by_sign))

@@ -6,9 +6,10 @@ from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 from pyspark.sql.types import MapType
 
-from jobs.core.changes import Merge, Replace
-from jobs.core.job import Counts
+from jobs.core.changes import Replace
+from jobs.core.results import tally
 from jobs.core.run import Run
+from jobs.ingest.result import Tally
 from schemas.inputs import REJECTED_ROWS
 from schemas.table import Check, Table
 
@@ -18,23 +19,23 @@ EXPECTED = NO_ORDER, IMAGE_ROW = ("quantity_is_not_positive", "image_row")
 
 
 def first_broken(rules: Mapping[str, Column]) -> Column:
-    """The row's parsing problem, or else the name of the first rule whose condition is true, or null."""
+    """Return the row's parsing problem, or else the name of the first rule that it breaks, or null."""
     return F.coalesce("problem", *(F.when(is_broken, reason) for reason, is_broken in rules.items()))
 
 
 def in_source(file_id: Column, source: str) -> Column:
-    """The id that the warehouse uses. Null if blank."""
+    """Return the id that the warehouse uses, or null for a blank one."""
     return F.when(file_id != "", file_id if source == DEFAULT_SOURCE else F.concat(F.lit(f"{source}:"), file_id))
 
 
 def row_hash(columns: Sequence[str | Column]) -> Column:
-    """It tells nulls apart by column, and does not depend on the session's time zone."""
+    """Hash a row so that nulls are told apart by column, and the session's time zone has no effect."""
     exact_times = {"timeZone": "UTC", "timestampFormat": "yyyy-MM-dd HH:mm:ss.SSSSSS"}
     return F.sha2(F.to_json(F.struct(*columns), exact_times), 256)
 
 
 def content_digest(rows: DataFrame) -> str:
-    """Equal for inputs with the same rows, in any order."""
+    """Return a digest that is equal for inputs with the same rows, in any order."""
     of_row = F.xxhash64(F.to_json(F.struct(*(name for name in rows.columns if name not in ("file", "line")))))
     return str(rows.agg(F.sum(of_row.cast("decimal(38,0)"))).collect()[0][0])
 
@@ -55,39 +56,26 @@ def with_verdicts(rows: DataFrame, key: Sequence[str], values: Sequence[str]) ->
     return judged.withColumns({"verdict": verdict, "raw_row": raw_row}).drop("content", "differs", "occurrence")
 
 
-def counted(judged: DataFrame) -> Counts:
-    tally = judged.groupBy("verdict", "reason").count().collect()
-    verdicts = {row.verdict: row["count"] for row in tally}
-    reasons = {row.reason: row["count"] for row in tally if row.reason}
-    return {
-        "rows_read": sum(row["count"] for row in tally),
-        "rows_kept": verdicts.get("kept", 0),
-        "repeats": verdicts.get("repeat", 0),
-        "rows_rejected": sum(reasons.values()),
-        "reasons": dict(sorted(reasons.items(), key=lambda pair: (-pair[1], pair[0]))),
-    }
+def counted(judged: DataFrame) -> Tally:
+    groups = judged.groupBy("verdict", "reason").count().collect()
+    verdicts = {row.verdict: row["count"] for row in groups}
+    reasons = {row.reason: row["count"] for row in groups if row.reason}
+    return Tally(
+        rows_read=sum(row["count"] for row in groups),
+        rows_kept=verdicts.get("kept", 0),
+        repeats=verdicts.get("repeat", 0),
+        rows_rejected=sum(reasons.values()),
+        reasons=dict(sorted(reasons.items(), key=lambda pair: (-pair[1], pair[0]))),
+    )
 
 
-def unexpected_rejections(counts: Counts) -> int:
-    return sum(count for reason, count in counts["reasons"].items() if reason not in EXPECTED)
-
-
-def gate_rejections(run: Run, table: Table, judged: DataFrame) -> Counts:
-    """The counts of the verdicts, unless too many rows were rejected."""
-    counts = counted(judged)
-    reasons = counts["reasons"]
+def rejection_gate(judged: DataFrame, counts: Tally, max_share: float) -> tuple[DataFrame, Check]:
     advice = (
-        f"Reasons: {', '.join(f'{reason} {count:,}' for reason, count in reasons.items())}. Mend the file or its "
-        "column mapping, or raise ingest.max_rejected_share."
+        f"Reasons: {tally(counts.reasons)}. Mend the file or its column mapping, or raise ingest.max_rejected_share."
     )
     is_accepted = " OR ".join(["reason IS NULL", *(f"reason = '{reason}'" for reason in EXPECTED)])
-    accepted = Check("row_is_accepted", is_accepted, run.settings.ingest.max_rejected_share, advice=advice)
-    run.check(
-        table,
-        judged.select("reason", F.substring_index("file", "/", -1).alias("file"), "line", "raw_row"),
-        accepted,
-    )
-    return counts
+    shown = judged.select("reason", F.substring_index("file", "/", -1).alias("file"), "line", "raw_row")
+    return shown, Check("row_is_accepted", is_accepted, max_share, advice=advice)
 
 
 def rejections(run: Run, table: Table, judged: DataFrame, *, source: str, path: str, is_snapshot: bool) -> Replace:
@@ -99,7 +87,7 @@ def rejections(run: Run, table: Table, judged: DataFrame, *, source: str, path: 
 
 
 def changed_rows(rows: DataFrame, stored: DataFrame, table: Table, ignoring: Sequence[str] = ()) -> DataFrame:
-    """The rows that the table lacks, or has with other values."""
+    """Return the rows that the table lacks, or has with other values."""
 
     def is_same(name: str) -> Column:
         if isinstance(stored.schema[name].dataType, MapType):
@@ -121,14 +109,3 @@ def judged_additions(table: Table, cleaned: DataFrame) -> DataFrame:
     return with_verdicts(
         cleaned, table.key, [*(name for name in table.column_names if name not in table.key), "is_deleted"]
     )
-
-
-def publish_additions(table: Table, run: Run, judged: DataFrame, *, path: str, source: str) -> Counts:
-    """For a table that adds up from file to file, where only a row that `is_deleted` removes one."""
-    kept, stored = judged.where(F.col("verdict") == "kept"), run.read(table)
-    deleted_keys = kept.where(F.col("is_deleted")).join(stored, list(table.key), "left_semi")
-    _, changed = run.publish(
-        rejections(run, table, judged, source=source, path=path, is_snapshot=False),
-        Merge(table, changed_rows(kept.where(~F.col("is_deleted")), stored, table), deleted_keys),
-    )
-    return {"added_or_changed": changed}

@@ -2,39 +2,73 @@
 
 import math
 import time
+from collections.abc import Iterator
+from pkgutil import resolve_name
 
 from delta.tables import DeltaTable
 from pyspark.sql import SparkSession
 
-from jobs.core.job import Counts, Job, Outcome
+from jobs.core.changes import expire
+from jobs.core.job import command, job
 from jobs.core.options import RunOptions
+from jobs.core.results import Line, Outcome, Result
 from jobs.core.run import Run
 from jobs.core.session import session_setting
-from jobs.core.warehouse import MARKER, Warehouse
-from jobs.maintain import retention
-from schemas import TABLES
+from jobs.core.warehouse import Warehouse
+from jobs.graph import declared_tables
+from jobs.maintain import folders
+from jobs.registry import folder_of
+from schemas import TABLES as TABLES
 from schemas.inputs import ITEMS
 from schemas.semantic_ids import RETIRED_TOKENIZERS
 from schemas.table import Table
 
-# It locks each other table only while it works on it, so that an hourly job never waits for all of them.
-JOB = Job(name="maintain", writes=[RETIRED_TOKENIZERS], sections=["maintain"], only_moves_forward=False)
+
+class Maintained(Result):
+    rate_of = "tables"
+    tables: int
+    files_compacted: int
+    rows_removed: dict[str, int]
+    exports_removed: int
+    retired_tokenizers: list[str]
+
+    def lines(self, is_unchanged: bool) -> Iterator[Line]:
+        yield "Maintained", f"{self.tables:,} tables vacuumed, {self.files_compacted:,} small files merged"
+        removed = [f"{rows:,} rows of {table}" for table, rows in self.rows_removed.items()]
+        removed += [f"{self.exports_removed:,} exports"] if self.exports_removed else []
+        yield "Removed", ", ".join(removed) or "nothing"
+        if self.retired_tokenizers:
+            yield "Retired", ", ".join(self.retired_tokenizers)
 
 
+@command
 def maintain(spark: SparkSession, options: RunOptions) -> Outcome:
+    """Remove old hours, unused caches and retired tokenizers, then compact and vacuum every table."""
     warehouse = Warehouse(spark, options.warehouse)
-    if not warehouse.files.exists(warehouse.path(MARKER)):
+    if not warehouse.format_version():
         warehouse.require(ITEMS)
-    return JOB.run(spark, options, _maintain, always=True)
+    return _maintain(spark, options)
 
 
-def _maintain(run: Run) -> Counts:
+# It locks each other table only while it works on it, so that an hourly job never waits for all of them.
+@job(
+    name="maintain",
+    writes=[RETIRED_TOKENIZERS],
+    settings=["maintain"],
+    cadence="weekly",
+    always_runs=True,
+    only_moves_forward=False,
+)
+def _maintain(run: Run) -> Maintained:
     started, warehouse = time.monotonic(), run.warehouse
-    retired, removed = retention.retire_tokenizers(run)
-    removed |= retention.expire_hours(run) | retention.expire_labels(run) | retention.expire_embeddings(run, retired)
-    exports = retention.expire_exports(run)
+    others = [table for table in declared_tables().values() if table is not RETIRED_TOKENIZERS]
+    retired = folders.retire_tokenizers(run)
+    # A table that lists another's rows is declared after it, and must lose its own rows first.
+    removed = {table.name: _apply_retention(run, table) for table in reversed(others)}
+    for version in retired:
+        warehouse.files.delete(warehouse.path(folder_of(version)))
+    exports = folders.expire_exports(run)
 
-    others = [table for table in TABLES.values() if table not in JOB.writes]
     compacted = 0
     for table in others:
         with warehouse.locked([table]):
@@ -50,20 +84,29 @@ def _maintain(run: Run) -> Counts:
         for table in vacuumed:
             hours = max(run.settings.maintain.vacuum_hours, math.ceil((time.monotonic() - started + 60) / 3600))
             _vacuum(warehouse, table, hours)
-    return {
-        "tables": len(vacuumed),
-        "files_compacted": compacted,
-        "rows_removed": {name: count for name, count in removed.items() if count},
-        "exports_removed": exports,
-        "retired_tokenizers": sorted(retired),
-    }
+    return Maintained(
+        tables=len(vacuumed),
+        files_compacted=compacted,
+        rows_removed={name: count for name, count in removed.items() if count},
+        exports_removed=exports,
+        retired_tokenizers=sorted(retired),
+    )
+
+
+def _apply_retention(run: Run, table: Table) -> int:
+    """The rule decides while it holds the lock of the job that would need the rows."""
+    if not (table.retention and run.warehouse.version(table)):
+        return 0
+    with run.warehouse.locked([table]):
+        expired = resolve_name(table.retention.function)(run, table)
+        return 0 if expired is None else expire(run.warehouse, table, expired)
 
 
 def _compact(warehouse: Warehouse, table: Table) -> int:
-    """How many files were merged into larger ones."""
+    """Merge small files into larger ones, and return how many there were."""
     if not warehouse.version(table):
         return 0
-    warehouse.confirm_lock(table)
+    warehouse.confirm_lock(table.name)
     done = DeltaTable.forPath(warehouse.spark, warehouse.path(table.name)).optimize().executeCompaction()
     return done.select("metrics.numFilesRemoved").collect()[0][0]
 

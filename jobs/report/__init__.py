@@ -34,7 +34,7 @@ def report(spark: SparkSession, options: RunOptions, to: str | PathLike[str] | N
     warehouse = Warehouse(spark, options.warehouse)
     files, stem = warehouse.files, _stem(warehouse, to)
     log.info("report: started")
-    # Through JSON, so that the page can show nothing that the file lacks.
+    # The figures go through JSON, so that the page can show nothing that the file lacks.
     figures = json.loads(json.dumps(figures_of(warehouse, options), default=_in_iso))
     figures = {"format_version": FORMAT_VERSION, "verdict": verdict_on(figures, options), **figures}
     _make_folder(files, stem.rpartition("/")[0])
@@ -45,7 +45,7 @@ def report(spark: SparkSession, options: RunOptions, to: str | PathLike[str] | N
 
 
 def last_report(spark: SparkSession, options: RunOptions) -> WrittenReport | None:
-    """The one in the warehouse, if there is one."""
+    """Return the report in the warehouse, if there is one."""
     warehouse = Warehouse(spark, options.warehouse)
     stem = _stem(warehouse, None)
     if not warehouse.files.exists(f"{stem}.json"):

@@ -19,7 +19,7 @@ EXAMPLES = 8
 TITLES_SHOWN = 4
 MEASUREMENTS_SHOWN = 60
 VERSIONS_SHOWN = 6
-# The largest children that the prefix tree opens, at each of its levels.
+# The prefix tree opens this many of the largest children, at each of its levels.
 BRANCHES = (12, 5, 3)
 BARS_PER_LEVEL = 64
 
@@ -32,7 +32,7 @@ def cluster_figures(warehouse: Warehouse) -> dict[str, Any]:
     titles = warehouse.read(ITEMS).select("item_id", clipped("title"))
     offers = warehouse.read(PRODUCT_CLUSTERS).join(titles, "item_id")
     with cached(offers.groupBy("cluster_id").agg(F.count("*").alias("offers"))) as sizes:
-        # 1, 2, 3 to 4, 5 to 8, and so on.
+        # The bands are 1, 2, 3 to 4, 5 to 8, and so on.
         bands = sizes.groupBy(F.pow(2, F.ceil(F.log2("offers") - 1e-9)).cast("bigint").alias("up_to"))
         histogram = to_rows(bands.agg(F.count("*").alias("clusters"), F.sum("offers").alias("offers")).orderBy("up_to"))
         largest = sizes.where("offers > 1").orderBy(F.desc("offers"), "cluster_id").limit(EXAMPLES)
@@ -85,7 +85,7 @@ def sid_figures(warehouse: Warehouse) -> dict[str, Any]:
 
 
 def _measurements(diagnostics: DataFrame) -> list[dict[str, Any]]:
-    """For each of the last times and each version, its metrics by name. Oldest first."""
+    """Return each version's metrics by name at each of the last times, oldest first."""
     times = diagnostics.select("at").distinct().orderBy(F.desc("at")).limit(MEASUREMENTS_SHOWN)
     found: dict[tuple[Any, str], dict[str, Any]] = defaultdict(lambda: {"used": [], "perplexity": []})
     for row in to_rows(diagnostics.join(times, "at", "left_semi").orderBy("at", "tokenizer_version", "level")):
@@ -95,7 +95,7 @@ def _measurements(diagnostics: DataFrame) -> list[dict[str, Any]]:
 
 
 def _codeword_use(coded: DataFrame) -> list[list[float]]:
-    """For each level, the items on each used codeword, busiest first. Many are averaged in groups."""
+    """Count the items on each level's used codewords, busiest first. Many codewords are averaged in groups."""
     uses = coded.select(F.posexplode("codes").alias("level", "code")).groupBy("level", "code").count()
     bar = F.ntile(BARS_PER_LEVEL).over(Window.partitionBy("level").orderBy(F.desc("count"), "code"))
     bars = uses.withColumn("bar", bar).groupBy("level", "bar").agg(F.avg("count").alias("items"))
@@ -127,7 +127,7 @@ def _prefix_tree(coded: DataFrame) -> list[dict[str, Any]]:
 
 
 def _with_titles(groups: DataFrame, members: DataFrame, key: str, distinct_by: str) -> list[dict[str, Any]]:
-    """The few `groups`, each with the titles of some members that differ in `distinct_by`."""
+    """Return the few `groups`, each with the titles of some members that differ in `distinct_by`."""
     found = members.join(F.broadcast(groups), key).groupBy(*groups.columns, F.col(distinct_by).alias("kind"))
     place = F.row_number().over(Window.partitionBy(key).orderBy(F.xxhash64("title"), "title"))
     some = found.agg(F.min("title").alias("title")).withColumn("place", place).where(F.col("place") <= TITLES_SHOWN)

@@ -7,7 +7,7 @@ from typing import Any
 from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 
-from jobs.core import history
+from jobs.core import logs
 from jobs.core.frames import to_rows
 from jobs.core.options import RunOptions
 from jobs.core.warehouse import Warehouse
@@ -27,8 +27,8 @@ REJECTIONS_SHOWN = 3
 
 def figures_of(warehouse: Warehouse, options: RunOptions) -> dict[str, Any]:
     """A section is None while its tables do not exist."""
-    runs, checks = history.recent_runs(warehouse, RUNS_SHOWN), history.last_checks(warehouse)
-    status = status_from(warehouse, options.at, runs, checks)
+    runs, checks = logs.recent_runs(warehouse, RUNS_SHOWN), logs.last_checks(warehouse)
+    status = status_from(warehouse, options, checks)
     return {
         "warehouse": options.warehouse,
         **status,
@@ -60,7 +60,7 @@ def _rejected(rows: DataFrame) -> list[dict[str, Any]]:
 
 
 def _splits(warehouse: Warehouse) -> dict[str, dict[str, int]]:
-    """Rows by table and split."""
+    """Count the rows of each training table, by split."""
     tables = [table for name, table in TABLES.items() if name.startswith("train_") and warehouse.version(table)]
     sizes: dict[str, dict[str, int]] = {table.name: {} for table in tables}
     if tables:

@@ -1,4 +1,4 @@
-"""From the figures to a verdict, and what to do about it."""
+"""Judges the figures, and says what to do about them."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any, Literal, NamedTuple
@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 from jobs.core.options import RunOptions
 from jobs.ingest.verdicts import EXPECTED
 
-# Rules of thumb. None comes from a paper.
+# These are rules of thumb. None comes from a paper.
 MIN_ALSP_OVER_CHANCE = 2.0
 MAX_CROSS_PRODUCT_SHARE = 0.5
 MIN_PERPLEXITY_SHARE = 0.25

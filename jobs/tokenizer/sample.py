@@ -21,7 +21,7 @@ from sidmill.tokenizers.train import fit_tokenizer
 
 
 def sampled_items(clustered: DataFrame, size: int, seed: int, *, by_cluster: bool) -> DataFrame:
-    """Up to `size` items, by hash: whole clusters, or else one item for each distinct text."""
+    """Sample up to `size` items by hash: whole clusters, or else one item for each distinct text."""
     if not by_cluster:
         first = clustered.groupBy("content_hash").agg(F.min("item_id").alias("item_id"))
         clustered = clustered.join(first, ["content_hash", "item_id"], "left_semi")
@@ -31,25 +31,25 @@ def sampled_items(clustered: DataFrame, size: int, seed: int, *, by_cluster: boo
 
 
 def train_on_sample(run: Run, encoder: EncoderSpec, out: Path) -> Tokenizer:
-    recipe = run.settings.tokenizer
-    is_joint = recipe.kind == "joint"
-    if is_joint and recipe.cluster_weight and not run.version(PRODUCT_CLUSTERS):
+    settings = run.settings.tokenizer
+    is_joint = settings.kind == "joint"
+    if is_joint and settings.cluster_weight and not run.version(PRODUCT_CLUSTERS):
         log.warning(f"Warning: training without clusters. Codes are better after `{run.options.command('clusters')}`.")
     items = run.read(ITEMS)
     clustered = clustered_items(items, run.read(PRODUCT_CLUSTERS), encoder)
-    sample = run.keep(sampled_items(clustered, recipe.sample_size, recipe.seed, by_cluster=is_joint))
+    sample = run.keep(sampled_items(clustered, settings.sample_size, settings.seed, by_cluster=is_joint))
     require_vectors(run.options, sample, run.read(ITEM_EMBEDDINGS), encoder)
     vectors = with_vectors(sample, run.read(ITEM_EMBEDDINGS), encoder).toArrow()
     if not vectors.num_rows:
         raise InputError("The catalog has no items to train on. Run `sidmill ingest --catalog FILE` first.")
     if not is_joint:
-        return fit_tokenizer(Examples.of(vectors), encoder, recipe, out, items.count())
+        return fit_tokenizer(Examples.of(vectors), encoder, settings, out, items.count())
 
     labels = judged_labels(run.read(QUERY_LABELS), run.read(EVENTS), run.at, run.settings.training)
     rows = tokenizer_rows(sample, labels).where(F.col("split") == "train").drop("text")
-    # Every item's own row, and at most as many pairs as the sample has items.
+    # This keeps every item's own row, and at most as many pairs as the sample has items.
     rows = run.keep(
-        rows.orderBy(F.col("query") != "", F.xxhash64("query"), "query", "item_id").limit(2 * recipe.sample_size)
+        rows.orderBy(F.col("query") != "", F.xxhash64("query"), "query", "item_id").limit(2 * settings.sample_size)
     )
     examples = Examples.of(vectors, rows.toArrow(), query_vectors(rows, encoder, run.settings.embed).toArrow())
-    return fit_tokenizer(examples, encoder, recipe, out, items.count())
+    return fit_tokenizer(examples, encoder, settings, out, items.count())

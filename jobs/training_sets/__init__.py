@@ -1,14 +1,12 @@
-"""`export KIND`: the folders that trainers and `search` read without Spark. Each export gives its parts' rows."""
+"""`export KIND` writes the folders that trainers and `search` read without Spark, and returns each part's rows."""
 
-from jobs.training_sets.ads import export_ad_index, export_ad_labeler_set, export_gdr_set
-from jobs.training_sets.onepiece import export_onepiece_set
+from pkgutil import resolve_name
+
+from jobs.training_sets.ads import export_ad_index
 from jobs.training_sets.semantic_ids import export_retriever_set, export_tokenizer_set
+from sidmill.kinds import model_kinds
+from sidmill.training.folders import AD_INDEX
 
-EXPORTS = {
-    "tokenizer": export_tokenizer_set,
-    "retriever": export_retriever_set,
-    "ad-labeler": export_ad_labeler_set,
-    "gdr": export_gdr_set,
-    "ad-index": export_ad_index,
-    "onepiece": export_onepiece_set,
-}
+__all__ = ["EXPORTS", "export_retriever_set", "export_tokenizer_set"]
+
+EXPORTS = {name: resolve_name(kind.export) for name, kind in model_kinds().items()} | {AD_INDEX: export_ad_index}

@@ -1,6 +1,5 @@
 """`export ad-labeler`, `export gdr` and `export ad-index`."""
 
-import json
 from os import PathLike
 
 from pyspark.sql import SparkSession
@@ -9,9 +8,8 @@ from pyspark.sql import functions as F
 from jobs.ads.published import PublishedHour
 from jobs.core.options import RunOptions
 from jobs.core.warehouse import Warehouse
-from jobs.training_sets.folder import NewFolder, new_folder, tables_of_last_run
-from jobs.training_tables.ads import JOB as AD_TABLES
-from jobs.training_tables.ads import ad_events
+from jobs.training_sets.folder import NewFolder, new_folder, provenance, tables_of_last_run
+from jobs.training_tables.ads import ad_events, ad_tables
 from jobs.training_tables.labels import is_choice
 from schemas.ad_training import TRAIN_AD_SFT, TRAIN_DPO, TRAIN_GDR
 from schemas.inputs import EVENTS, USERS
@@ -21,7 +19,7 @@ from sidmill.training.folders import AD_INDEX, MANIFEST, SPLITS, manifest_bytes
 
 
 def export_ad_index(spark: SparkSession, options: RunOptions, to: str | PathLike[str]) -> dict[str, int]:
-    """The latest hour, or the one of `--at`, for a model that is already trained."""
+    """Export the latest hour, or the one of `--at`, for a model that is already trained."""
     warehouse = Warehouse(spark, options.warehouse)
     hour = PublishedHour.at(warehouse, options.given_at)
     with new_folder(warehouse.files, str(to), AD_INDEX, ["index"]) as folder:
@@ -31,25 +29,25 @@ def export_ad_index(spark: SparkSession, options: RunOptions, to: str | PathLike
 
 def export_ad_labeler_set(spark: SparkSession, options: RunOptions, to: str | PathLike[str]) -> dict[str, int]:
     warehouse = Warehouse(spark, options.warehouse)
-    tables, run = tables_of_last_run(warehouse, options, AD_TABLES, "ads", TRAIN_AD_SFT)
+    tables, run = tables_of_last_run(warehouse, options, ad_tables, TRAIN_AD_SFT)
     with new_folder(warehouse.files, str(to), AD_LABELER.data) as folder:
         rows = tables[TRAIN_AD_SFT].select("prompt", "completion", "weight", "content_hash", "split")
         folder.add_splits("ad_sft", rows, ["content_hash", "completion"])
-        folder.write(MANIFEST, manifest_bytes(AD_LABELER.data, built_from=json.loads(run["inputs"])))
+        folder.write(MANIFEST, manifest_bytes(AD_LABELER.data, **provenance(run)))
     return folder.rows
 
 
 def export_gdr_set(spark: SparkSession, options: RunOptions, to: str | PathLike[str]) -> dict[str, int]:
-    """With no log it holds the index alone, from whose titles a model can still learn."""
+    """With no log, the export holds the index alone, from whose titles a model can still learn."""
     warehouse = Warehouse(spark, options.warehouse)
-    tables, run = tables_of_last_run(warehouse, options, AD_TABLES, "ads", TRAIN_AD_SFT)
+    tables, run = tables_of_last_run(warehouse, options, ad_tables, TRAIN_AD_SFT)
     gdr, hour = tables[TRAIN_GDR], PublishedHour.at(warehouse, options.given_at)
     with new_folder(warehouse.files, str(to), GDR.data, ["dpo", "index", "requests"]) as folder:
         folder.add_splits("gdr", gdr, ["query"])
         for split in SPLITS:
             pairs = tables[TRAIN_DPO].where(F.col("split") == split).select("prompt", "chosen", "rejected")
             folder.add("dpo", split, pairs, pairs.columns)
-        clicks = ad_events(warehouse.read(EVENTS), run["at"]).where(is_choice()).select("query", "user_id", "ad_id")
+        clicks = ad_events(warehouse.read(EVENTS), run.at).where(is_choice()).select("query", "user_id", "ad_id")
         held_out = clicks.distinct().join(gdr.where(F.col("split") != "train").select("query", "split"), "query")
         requests = held_out.join(warehouse.read(USERS), "user_id", "left").select(
             "split", "query", "attributes", "ad_id"
@@ -58,8 +56,8 @@ def export_gdr_set(spark: SparkSession, options: RunOptions, to: str | PathLike[
         manifest = manifest_bytes(
             GDR.data,
             **_add_index(folder, hour),
-            max_prompt_chars=json.loads(run["settings"])["training"]["max_prompt_chars"],
-            built_from=json.loads(run["inputs"]),
+            max_prompt_chars=run.settings.training.max_prompt_chars,
+            **provenance(run),
         )
         folder.write(MANIFEST, manifest)
     return folder.rows

@@ -7,10 +7,12 @@ from contextlib import contextmanager
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
+from jobs.core.executors import input_errors_from_executors
 from jobs.core.files import Files, literal_path
-from jobs.core.history import RunRow, last_good_run
-from jobs.core.job import Job, input_errors_from_executors
+from jobs.core.job import Job
+from jobs.core.memory import recall
 from jobs.core.options import RunOptions
+from jobs.core.state import LastRun
 from jobs.core.warehouse import Warehouse
 from jobs.files.writer import folder_beside
 from schemas.table import Table
@@ -18,7 +20,7 @@ from sidmill.errors import InputError, NotReadyError
 from sidmill.training.folders import MANIFEST, SPLITS
 
 ROWS_PER_FILE = 200_000
-# Marks a folder as ours while it has no manifest.
+# This file marks a folder as ours while it has no manifest.
 REPLACING = "_replacing"
 
 
@@ -56,7 +58,7 @@ class NewFolder:
 
 @contextmanager
 def new_folder(files: Files, path: str, kind: str, names: Sequence[str] = ()) -> Iterator[NewFolder]:
-    """Takes the place of `path` once it is complete. Only an export of this kind, with these `names`, is replaced."""
+    """Yield a folder that replaces `path` once it is complete, if that is an export of this kind with these `names`."""
     target = files.qualified(path)
     if files.exists(target) and (entries := {entry.name for entry in files.children(target) if files.has_file(entry)}):
         is_ours = MANIFEST in entries and f'"kind": "{kind}"'.encode() in files.read(f"{target}/{MANIFEST}")
@@ -77,13 +79,19 @@ def new_folder(files: Files, path: str, kind: str, names: Sequence[str] = ()) ->
 
 
 def tables_of_last_run(
-    warehouse: Warehouse, options: RunOptions, job: Job, scope: str, needed: Table
-) -> tuple[dict[Table, DataFrame], RunRow]:
-    """The tables that one run of `job` wrote, and its row of `runs`."""
+    warehouse: Warehouse, options: RunOptions, job: Job, needed: Table
+) -> tuple[dict[Table, DataFrame], LastRun]:
+    """Pin the tables that one run of `job` wrote, and return that run."""
     warehouse.require(needed)
     with warehouse.locked(job.writes):
-        tables = {table: warehouse.read(table) for table in job.writes}
-        run = last_good_run(warehouse, job.name, scope)
+        versions = {table: warehouse.version(table) for table in job.writes}
+        run = recall(warehouse).last_runs.get(job.key)
     if run is None:
         raise NotReadyError(f"The training tables were not finished. Run `{options.command(job.name)}` first.")
-    return tables, run
+    return {table: warehouse.read_version(table, version) for table, version in versions.items()}, run
+
+
+def provenance(run: LastRun) -> dict[str, object]:
+    """Return the manifest's entries on the tables' inputs, and on how their queries were split."""
+    split = run.settings.training.model_dump(include={"test_share", "validation_share"})
+    return {"split": split, "built_from": run.input_numbers}

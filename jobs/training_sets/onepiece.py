@@ -1,6 +1,5 @@
 """`export onepiece`: both modes' rows, the items' features, and the context that serving needs."""
 
-import json
 from datetime import UTC, date, datetime, time, timedelta
 from os import PathLike
 
@@ -15,7 +14,7 @@ from jobs.core.warehouse import Warehouse
 from jobs.registry import Registry
 from jobs.sids import live_sids
 from jobs.training_sets.folder import NewFolder, new_folder, tables_of_last_run
-from jobs.training_tables.onepiece import JOB, days, tasks_of
+from jobs.training_tables.onepiece import days, onepiece_tables, tasks_of
 from jobs.training_tables.onepiece.context import preference_anchors, query_contexts, with_history
 from jobs.training_tables.onepiece.requests import REQUEST, credited_events, searched_events, staged
 from schemas.clusters import PRODUCT_CLUSTERS
@@ -32,8 +31,8 @@ MODES = {"retrieval": TRAIN_ONEPIECE_RETRIEVAL, "ranking": TRAIN_ONEPIECE_RANKIN
 def export_onepiece_set(spark: SparkSession, options: RunOptions, to: str | PathLike[str]) -> dict[str, int]:
     """Days that are not final yet stay out."""
     warehouse = Warehouse(spark, options.warehouse)
-    tables, run = tables_of_last_run(warehouse, options, JOB, "onepiece", ONEPIECE_DAYS)
-    settings = ContextSettings(**json.loads(run["settings"])["context"])
+    tables, run = tables_of_last_run(warehouse, options, onepiece_tables, ONEPIECE_DAYS)
+    settings = run.settings.context
     built = [row for row in to_rows(tables[ONEPIECE_DAYS].orderBy("day")) if row["contents"]]
     trained = [row["day"] for row in built if row["split"] == "train"][-options.settings.context.export_days :]
     if not trained:
@@ -42,7 +41,7 @@ def export_onepiece_set(spark: SparkSession, options: RunOptions, to: str | Path
             f"Run `{options.command('training-tables')}` again then."
         )
     supports = {name for row in built for name in row["contents"]}
-    events = staged(days.until(warehouse.read(EVENTS), run["at"]))
+    events = staged(days.until(warehouse.read(EVENTS), run.at))
     version = Registry.read(warehouse).active()
 
     with new_folder(warehouse.files, str(to), ONEPIECE.data, [*MODES, "items", "users", "queries"]) as folder:
@@ -51,7 +50,7 @@ def export_onepiece_set(spark: SparkSession, options: RunOptions, to: str | Path
                 rows = tables[table].where((F.col("split") == split) & (F.col("day") >= F.lit(trained[0])))
                 folder.add(mode, split, rows, table.key)
         seen = events.where(F.col("day") >= F.lit(trained[0] - timedelta(settings.lookback_days)))
-        folder.add("items", "items", _item_features(warehouse, seen, version, run["at"]), ["item_id"])
+        folder.add("items", "items", _item_features(warehouse, seen, version, run.at), ["item_id"])
         tomorrow = built[-1]["day"] + timedelta(1)
         _add_serving_context(folder, warehouse, events, tomorrow, settings, days.opening_type(supports))
         manifest = manifest_bytes(
@@ -61,7 +60,7 @@ def export_onepiece_set(spark: SparkSession, options: RunOptions, to: str | Path
             last_train_day=str(trained[-1]),
             tokenizer_version=version,
             context=settings.model_dump(include={"history_length", "anchors", "group_size"}),
-            built_from=json.loads(run["inputs"]),
+            built_from=run.input_numbers,
         )
         folder.write(MANIFEST, manifest)
     return folder.rows
@@ -88,7 +87,7 @@ def _add_serving_context(
     settings: ContextSettings,
     opening_type: str | None,
 ) -> None:
-    """What a request at the start of `day` would see, for every user and query."""
+    """Add what a request at the start of `day` would see, for every user and query."""
     recent = events.where(F.col("day") >= F.lit(min(days.context_days([day], settings))))
     attributes = warehouse.read(USERS).withColumnRenamed("attributes", "user_attributes")
     users = attributes.join(recent.select("user_id").dropna().distinct(), "user_id", "full")

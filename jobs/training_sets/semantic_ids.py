@@ -7,14 +7,15 @@ from os import PathLike
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from jobs.core.history import last_good_run
+from jobs.core.memory import recall
 from jobs.core.options import RunOptions
+from jobs.core.state import LastRun
 from jobs.core.warehouse import Warehouse
-from jobs.embed import chosen_encoder, require_vectors
+from jobs.embed import encoder_in_force, require_vectors
 from jobs.registry import Registry
 from jobs.sids import live_sids
-from jobs.training_sets.folder import NewFolder, new_folder
-from jobs.training_tables.semantic_ids import JOB as TRAINING_TABLES
+from jobs.training_sets.folder import NewFolder, new_folder, provenance
+from jobs.training_tables.semantic_ids import sid_tables
 from jobs.training_tables.tokenizer import clustered_items, query_vectors, with_vectors
 from schemas.clusters import PRODUCT_CLUSTERS
 from schemas.inputs import ITEMS
@@ -32,9 +33,9 @@ EXAMPLE_COLUMNS = ["prompt", "completion", "item_id", "query", "segment", "weigh
 
 
 def export_tokenizer_set(spark: SparkSession, options: RunOptions, to: str | PathLike[str]) -> dict[str, int]:
-    """The rows of each part. The vectors are those of the encoder of the settings."""
+    """The vectors are those of the encoder of the settings."""
     built = _Built.open(spark, options, TRAIN_TOKENIZER)
-    encoder = chosen_encoder(options.settings.embed, Registry.read(built.warehouse))
+    encoder = encoder_in_force(built.warehouse, options)
     rows = built.read(TRAIN_TOKENIZER)
     with new_folder(built.warehouse.files, str(to), TOKENIZER.data, ["items", "queries", ENCODER]) as folder:
         folder.add_splits("rows", rows, ["query", "item_id"])
@@ -42,13 +43,12 @@ def export_tokenizer_set(spark: SparkSession, options: RunOptions, to: str | Pat
         queries = query_vectors(rows.where(F.col("split") == "train"), encoder, options.settings.embed)
         folder.add("queries", "queries", queries, None)
         folder.write(
-            MANIFEST, manifest_bytes(TOKENIZER.data, encoder=_described(encoder, folder), built_from=built.versions)
+            MANIFEST, manifest_bytes(TOKENIZER.data, encoder=_described(encoder, folder), **provenance(built.run))
         )
     return folder.rows
 
 
 def export_retriever_set(spark: SparkSession, options: RunOptions, to: str | PathLike[str]) -> dict[str, int]:
-    """The rows of each part."""
     built = _Built.open(spark, options, TRAIN_PRODUCT2CODE)
     registry = Registry.read(built.warehouse)
     version = registry.in_use[0]
@@ -83,15 +83,15 @@ def export_retriever_set(spark: SparkSession, options: RunOptions, to: str | Pat
             tokenizer_version=version,
             spelling=asdict(tokenizer.spelling),
             encoder=_described(tokenizer.encoder, folder),
-            max_prompt_chars=built.settings["max_prompt_chars"],
-            built_from=built.versions,
+            max_prompt_chars=built.run.settings.training.max_prompt_chars,
+            **provenance(built.run),
         )
         folder.write(MANIFEST, manifest)
     return folder.rows
 
 
 def _described(encoder: EncoderSpec, folder: NewFolder) -> dict[str, object]:
-    """For the manifest. Weights that were trained with a tokenizer go with the export."""
+    """Describe an encoder for the manifest. Weights that were trained with a tokenizer go with the export."""
     if encoder.folder:
         folder.upload(ENCODER, encoder.folder)
     return asdict(encoder) | {"folder": encoder.folder and ENCODER}
@@ -104,28 +104,27 @@ class _Built:
     warehouse: Warehouse
     options: RunOptions
     tables: dict[Table, DataFrame]
-    versions: dict[str, int]
-    settings: dict[str, object]
+    run: LastRun
 
     @classmethod
     def open(cls, spark: SparkSession, options: RunOptions, needed: Table) -> "_Built":
         warehouse = Warehouse(spark, options.warehouse)
         warehouse.require(needed)
         # A log that has grown since, or a new candidate tokenizer, leaves the tables in agreement.
-        inputs = TRAINING_TABLES.needs_as_of
-        with warehouse.locked(TRAINING_TABLES.writes):
-            pinned = {table: warehouse.version(table) for table in (*inputs, *TRAINING_TABLES.writes, ITEM_EMBEDDINGS)}
-            last = last_good_run(warehouse, TRAINING_TABLES.name, "")
-        versions = {table.name: version.number for table in inputs if (version := pinned[table])}
-        built_from = json.loads(last["inputs"]) if last else {}
-        active = Registry.read(warehouse).active()
-        is_promoted_since = last and json.loads(last["counts"]).get("tokenizer_version", active) != active
-        if last is None or is_promoted_since or not versions.items() <= built_from.items():
+        inputs = sid_tables.needs_as_of
+        with warehouse.locked(sid_tables.writes):
+            pinned = {table: warehouse.version(table) for table in (*inputs, *sid_tables.writes, ITEM_EMBEDDINGS)}
+            last = recall(warehouse).last_runs.get(sid_tables.key)
+        if (
+            last is None
+            or last.result["tokenizer_version"] != Registry.read(warehouse).active()
+            or any(pinned[table] != last.inputs.get(table.name) for table in inputs)
+        ):
             raise NotReadyError(
                 f"The training tables are older than their inputs. Run `{options.command('run')}` first."
             )
         tables = {table: warehouse.read_version(table, version) for table, version in pinned.items()}
-        return cls(warehouse, options, tables, built_from, json.loads(last["settings"])["training"])
+        return cls(warehouse, options, tables, last)
 
     def read(self, table: Table) -> DataFrame:
         return self.tables[table]

@@ -1,20 +1,20 @@
 """The examples of the ad labeller and of the GDR model."""
 
+from collections.abc import Iterator
 from datetime import datetime
 from functools import partial
 
-from pyspark.sql import Column, DataFrame, SparkSession, Window
+from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 
 from jobs.ads.history import TEXT_COLUMNS, ads_as_of, distinct_texts, with_content_hash
 from jobs.ads.published import PublishedHour
-from jobs.core.changes import Replace
-from jobs.core.job import Counts, Job, Outcome
-from jobs.core.options import RunOptions
+from jobs.core.job import job
+from jobs.core.results import Line
 from jobs.core.run import Run
-from jobs.core.warehouse import Warehouse
-from jobs.training_tables.labels import is_choice, split_by
-from schemas.ad_index import AD_LABELS, INTENT_VOCABULARY
+from jobs.training_tables.labels import is_choice, log_horizon, split_by
+from jobs.training_tables.result import TrainingRows, publish_examples
+from schemas.ad_index import AD_INDEX_HOURS, AD_LABELS, INTENT_VOCABULARY
 from schemas.ad_training import AD_TRAINING_TABLES, TRAIN_AD_SFT, TRAIN_DPO, TRAIN_GDR
 from schemas.inputs import ADS, EVENTS
 from sidmill.ads.keys import key_text
@@ -22,29 +22,22 @@ from sidmill.ads.labeler import short_prompt
 from sidmill.prompts import key_prompt, normalise_query
 from udfs.columns import over_distinct, over_values
 
-JOB = Job(
-    name="training-tables",
-    reads=[ADS, AD_LABELS, INTENT_VOCABULARY],
-    may_read=[EVENTS],
-    writes=AD_TRAINING_TABLES,
-    sections=["training"],
-)
 
+class AdTables(TrainingRows):
+    rate_of = "ad_sft_rows"
+    ad_sft_rows: int
+    dpo_rows: int | None = None
+    gdr_rows: int | None = None
+    ad_events_without_keys: int = 0
 
-def ad_tables(spark: SparkSession, options: RunOptions, horizon: str | None) -> Outcome:
-    """`train_gdr` and `train_dpo` need a log."""
-    warehouse = Warehouse(spark, options.warehouse)
-    hour = PublishedHour.at(warehouse, None)
-    parameters = {
-        "labels": [hour.row["labeler"], hour.row["vocabulary_version"]],
-        "max_ad_chars": options.settings.labeler.max_ad_chars,
-        "horizon": horizon,
-    }
-    return JOB.run(spark, options, partial(_build, hour=hour), scope="ads", parameters=parameters)
+    def lines(self, is_unchanged: bool) -> Iterator[Line]:
+        yield from super().lines(is_unchanged)
+        if self.ad_events_without_keys:
+            yield "", f"ad events left out: {self.ad_events_without_keys:,} of ads that are unknown or have no labels"
 
 
 def ad_events(events: DataFrame, at: datetime) -> DataFrame:
-    """Impressions and clicks of ads up to `at`, with the query in its normal form."""
+    """Return the impressions and clicks of ads up to `at`, with the query in its normal form."""
     seen = events.where((F.col("event_type") != "candidate") & (F.col("event_time") <= F.lit(at)))
     return seen.dropna(subset=["ad_id", "query"]).withColumn("query", over_distinct(normalise_query, "string")("query"))
 
@@ -65,7 +58,7 @@ def with_text_then(events: DataFrame, ads: DataFrame) -> DataFrame:
 
 
 def key_totals(events: DataFrame, keys: DataFrame) -> DataFrame:
-    """Per query and key. Summing comes first, or a key of two ads could be both clicked and unclicked."""
+    """Sum up each query and key. Summing comes first, or a key of two ads could be both clicked and unclicked."""
     sums = [F.sum("clicks").alias("clicks"), F.bool_or("is_clicked").alias("is_clicked"), F.sum("spend").alias("spend")]
     counted = events.withColumns(
         {
@@ -82,7 +75,7 @@ def key_totals(events: DataFrame, keys: DataFrame) -> DataFrame:
 
 
 def gdr_rows(totals: DataFrame, max_keys: int) -> DataFrame:
-    """One row for each query with a click."""
+    """Return one row for each query with a click."""
     by_value = Window.partitionBy("query", "is_clicked").orderBy(
         F.desc("spend"), F.desc("clicks"), F.xxhash64("query", "key"), "key"
     )
@@ -104,7 +97,7 @@ def gdr_rows(totals: DataFrame, max_keys: int) -> DataFrame:
 
 
 def dpo_rows(gdr: DataFrame, max_pairs: int) -> DataFrame:
-    """A clicked key over one with less spend, or over an unclicked one with as much. Sampled by hash."""
+    """Prefer a clicked key to one with less spend, or to an unclicked one with as much. Pairs are sampled by hash."""
     entries = F.arrays_zip("keys", "labels", "spend")
 
     def beaten_by(winner: Column) -> Column:
@@ -121,8 +114,25 @@ def dpo_rows(gdr: DataFrame, max_pairs: int) -> DataFrame:
     return gdr.select("*", F.inline(F.slice(F.sort_array(pairs), 1, max_pairs)))
 
 
-def _build(run: Run, hour: PublishedHour) -> Counts:
-    settings, ads = run.settings.training, run.read(ADS)
+def _parameters(run: Run) -> dict[str, object]:
+    hour = PublishedHour.at(run.warehouse, None).row
+    return {"labels": [hour["labeler"], hour["vocabulary_version"]], "horizon": log_horizon(run)}
+
+
+@job(
+    name="training-tables",
+    scope="ads",
+    reads=[ADS, AD_LABELS, INTENT_VOCABULARY],
+    may_read=[EVENTS],
+    writes=AD_TRAINING_TABLES,
+    settings=["training", "labeler.max_ad_chars"],
+    cadence="daily",
+    parameters=_parameters,
+    is_wanted=lambda warehouse, _: bool(warehouse.version(AD_INDEX_HOURS)),
+)
+def ad_tables(run: Run) -> AdTables:
+    """`train_gdr` and `train_dpo` need a log."""
+    settings, ads, hour = run.settings.training, run.read(ADS), PublishedHour.at(run.warehouse, None)
     labels = hour.labels(run.read(AD_LABELS), run.read(INTENT_VOCABULARY)).select("content_hash", F.inline("keys"))
     keys = run.keep(labels.withColumn("key", over_values(key_text, "string")("intent", "abstract")))
 
@@ -149,8 +159,4 @@ def _build(run: Run, hour: PublishedHour) -> Counts:
         tables |= {TRAIN_DPO: dpo_rows(gdr, settings.max_pairs_per_query), TRAIN_GDR: gdr}
         counts["ad_events_without_keys"] = events.join(keys, "content_hash", "left_anti").count()
 
-    built_from = {f"{name}_version": F.lit(number) for name, number in run.input_numbers.items()}
-    row_counts = run.publish(*(Replace(table, rows.withColumns(built_from)) for table, rows in tables.items()))
-    return {
-        f"{table.name.removeprefix('train_')}_rows": n for table, n in zip(tables, row_counts, strict=True)
-    } | counts
+    return AdTables(**publish_examples(run, tables), **counts)

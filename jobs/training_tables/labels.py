@@ -1,21 +1,22 @@
 """Which labels are positive, and which split a query is in. Every training table gets both from here."""
 
 from datetime import datetime
-from functools import partial
+from functools import lru_cache, partial
 
-from pyspark.sql import Column, DataFrame
+from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from conf.semantic_ids import TrainingSettings
 from jobs.core.frames import to_rows
-from jobs.core.warehouse import Warehouse
+from jobs.core.run import Run
+from jobs.core.warehouse import Version, Warehouse
 from schemas.inputs import EVENTS
 from sidmill.prompts import split_of
 from udfs.columns import over_values
 
 
 def judged_labels(labels: DataFrame, events: DataFrame, at: datetime, settings: TrainingSettings) -> DataFrame:
-    """The labels with `weight` and `split`, and a positive one for each unjudged pair that a shopper chose by `at`."""
+    """Give the labels `weight` and `split`, and add a positive one for each unjudged pair chosen by `at`."""
     chosen = events.where(is_choice() & (F.col("event_time") <= F.lit(at))).select("query", "item_id").dropna()
     unjudged = chosen.distinct().join(labels, ["query", "item_id"], "left_anti").withColumn("weight", F.lit(1.0))
     weighted = with_weights(labels, settings.min_relevance).unionByName(unjudged, allowMissingColumns=True)
@@ -42,9 +43,14 @@ def with_weights(labels: DataFrame, min_relevance: float | None) -> DataFrame:
     return labels.withColumn("weight", F.when(relevance.isNull(), 1.0).when(relevance >= threshold, graded))
 
 
-def log_horizon(warehouse: Warehouse, at: datetime) -> str | None:
-    """How far into the log a run at `at` sees. A later run that sees no further has nothing new to do."""
-    if not warehouse.version(EVENTS):
+def log_horizon(run: Run) -> str | None:
+    """Return how far into the log this run sees. A later run that sees no further has nothing new to do."""
+    if not (version := run.version(EVENTS)):
         return None
-    (row,) = to_rows(warehouse.read(EVENTS).agg(F.max("event_time").alias("newest")))
-    return min(at, row["newest"] or at).isoformat()
+    return min(run.at, _newest_event(run.spark, run.warehouse.root, version) or run.at).isoformat()
+
+
+@lru_cache(maxsize=1)
+def _newest_event(spark: SparkSession, root: str, version: Version) -> datetime | None:
+    events = Warehouse(spark, root).read_version(EVENTS, version)
+    return to_rows(events.agg(F.max("event_time").alias("newest")))[0]["newest"]

@@ -12,7 +12,7 @@ from udfs.columns import over_values
 
 
 def product2code(coded_items: DataFrame, columns: Sequence[str], max_chars: int) -> DataFrame:
-    """From items with their `sid`."""
+    """Make one example of each item, which must have its `sid`."""
     prompt = over_values(partial(product_prompt, max_chars=max_chars), "string")(item_text(columns))
     return coded_items.select(
         prompt.alias("prompt"), F.col("sid").alias("completion"), "item_id", F.lit("train").alias("split")
@@ -20,7 +20,7 @@ def product2code(coded_items: DataFrame, columns: Sequence[str], max_chars: int)
 
 
 def query2code(coded_labels: DataFrame, max_chars: int) -> DataFrame:
-    """From judged labels with their item's `sid`, if it has one."""
+    """Make one example of each positive label whose item has a `sid`."""
     prompt = over_values(partial(query_prompt, max_chars=max_chars), "string")("query")
     positives = coded_labels.dropna(subset=["weight", "sid"])
     return positives.select(

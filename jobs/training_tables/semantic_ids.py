@@ -1,16 +1,18 @@
 """Builds the examples of the tokenizer and of the retriever."""
 
-from pyspark.sql import DataFrame, SparkSession
+from collections.abc import Iterator
+
+from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from jobs.core.changes import Replace
-from jobs.core.job import Counts, Job, Outcome
-from jobs.core.options import RunOptions
+from jobs.core.job import job
 from jobs.core.progress import log
+from jobs.core.results import Line
 from jobs.core.run import Run
 from jobs.registry import Registry
 from jobs.sids import live_sids
-from jobs.training_tables.labels import judged_labels
+from jobs.training_tables.labels import judged_labels, log_horizon
+from jobs.training_tables.result import TrainingRows, publish_examples
 from jobs.training_tables.retriever import product2code, query2code
 from jobs.training_tables.tokenizer import clustered_items, tokenizer_rows
 from schemas.clusters import PRODUCT_CLUSTERS
@@ -19,22 +21,38 @@ from schemas.semantic_ids import ITEM_SIDS, TOKENIZERS
 from schemas.training import TRAIN_PRODUCT2CODE, TRAIN_QUERY2CODE, TRAIN_TOKENIZER
 from sidmill.errors import NotReadyError
 
-JOB = Job(
+
+class SidTables(TrainingRows):
+    rate_of = "product2code_rows"
+    product2code_rows: int
+    query2code_rows: int | None = None
+    tokenizer_rows: int | None = None
+    labels_below_min_relevance: int
+    labels_without_live_item: int
+    tokenizer_version: str
+
+    def lines(self, is_unchanged: bool) -> Iterator[Line]:
+        yield from super().lines(is_unchanged)
+        left_out = {
+            "below min_relevance": self.labels_below_min_relevance,
+            "of no live item": self.labels_without_live_item,
+        }
+        if any(left_out.values()):
+            yield "", "labels left out: " + ", ".join(f"{count:,} {why}" for why, count in left_out.items() if count)
+
+
+@job(
     name="training-tables",
     reads=[ITEMS, ITEM_SIDS, TOKENIZERS],
     may_read=[QUERY_LABELS, EVENTS, PRODUCT_CLUSTERS],
     writes=[TRAIN_TOKENIZER, TRAIN_QUERY2CODE, TRAIN_PRODUCT2CODE],
-    sections=["training"],
+    settings=["training"],
+    cadence="daily",
+    parameters=lambda run: {"horizon": log_horizon(run)},
     needs_as_of=[ITEMS, ITEM_SIDS, QUERY_LABELS, PRODUCT_CLUSTERS],
 )
-
-
-def sid_tables(spark: SparkSession, options: RunOptions, horizon: str | None) -> Outcome:
+def sid_tables(run: Run) -> SidTables:
     """`train_query2code` needs queries or a log, and `train_tokenizer` needs clusters."""
-    return JOB.run(spark, options, _build, parameters={"horizon": horizon})
-
-
-def _build(run: Run) -> Counts:
     settings = run.settings.training
     registry = Registry.read(run.warehouse, run.version(TOKENIZERS))
     version = registry.in_use[0]
@@ -56,14 +74,11 @@ def _build(run: Run) -> Counts:
         tables[TRAIN_QUERY2CODE] = query2code(labels, settings.max_prompt_chars)
     tables[TRAIN_PRODUCT2CODE] = product2code(items, encoder.columns, settings.max_prompt_chars)
 
-    built_from = {f"{name}_version": F.lit(number) for name, number in run.input_numbers.items()}
-    built_from["tokenizer_version"] = F.lit(version)
-    row_counts = run.publish(*(Replace(table, rows.withColumns(built_from)) for table, rows in tables.items()))
-    counts = {f"{table.name.removeprefix('train_')}_rows": rows for table, rows in zip(tables, row_counts, strict=True)}
-    return dict(reversed(counts.items())) | _labels_left_out(labels) | {"tokenizer_version": version}
+    stamped = {table: rows.withColumn("tokenizer_version", F.lit(version)) for table, rows in tables.items()}
+    return SidTables(**publish_examples(run, stamped), **_labels_left_out(labels), tokenizer_version=version)
 
 
-def _labels_left_out(labels: DataFrame) -> Counts:
+def _labels_left_out(labels: DataFrame) -> dict[str, int]:
     has_item = F.isnotnull("sid")
     total, unknown, low = labels.agg(
         F.count("*"), F.count_if(~has_item), F.count_if(has_item & F.isnull("weight"))

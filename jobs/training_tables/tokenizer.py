@@ -29,7 +29,7 @@ def clustered_items(items: DataFrame, product_clusters: DataFrame, encoder: Enco
 
 
 def tokenizer_rows(clustered: DataFrame, judged_labels: DataFrame) -> DataFrame:
-    """The rows of `train_tokenizer`. Mates are neighbours in hash order, so no cluster costs its square."""
+    """Return the rows of `train_tokenizer`. Mates are neighbours in hash order, so no cluster costs its square."""
     by_hash = (F.xxhash64("item_id"), F.col("item_id"))
     nearby = Window.partitionBy("cluster_id").orderBy(*by_hash).rowsBetween(-LISTED // 2, LISTED // 2)
     nothing = F.array().cast("array<string>")
@@ -62,7 +62,7 @@ def with_vectors(clustered: DataFrame, item_embeddings: DataFrame, encoder: Enco
 
 
 def query_vectors(rows: DataFrame, encoder: EncoderSpec, settings: EmbedSettings) -> DataFrame:
-    """Each query of these rows of `train_tokenizer`, with its normal form as `text`, and its `embedding`."""
+    """Return each query of these rows of `train_tokenizer`, with its normal form as `text`, and its `embedding`."""
     queries = rows.where(F.col("query") != "").select("query").distinct()
     spread = queries.repartition(rows.sparkSession.sparkContext.defaultParallelism, "query").sortWithinPartitions(
         "query"

@@ -12,6 +12,7 @@ import yaml
 
 from jobs.core.session import TINY_DATA
 from schemas import TABLES
+from scripts.write_reference import DAG_FILE, pages
 from tests.services import BIN, ROOT, airflow_bin, delta_rows, listens, running, wait_for
 from tests.support import ENCODER, free_port, hour, write_csv
 
@@ -105,19 +106,27 @@ def write_ads(folder, number, titles):
 DESCRIBE = """
 import json, sidmill_dags as module
 print(json.dumps({dag.dag_id: {"runs": dag.max_active_runs, "assets": [a.name for t in dag.tasks for a in t.outlets],
+    "after": {t.task_id: sorted(t.upstream_task_ids) for t in dag.tasks},
     "retries": min(t.retries for t in dag.tasks)} for dag in vars(module).values() if isinstance(dag, module.DAG)}))
 """
 
 
-def test_an_hour_runs_in_airflow_and_the_example_names_real_tables(airflow, tmp_path):
+def test_an_hour_runs_in_airflow_and_the_example_has_a_task_for_each_job(airflow, tmp_path, brands_job):
+    (airflow.home / "dags" / DAG_FILE.name).write_text(pages()[DAG_FILE])
     shutil.copy(ROOT / "airflow_dags" / "sidmill.yaml.example", airflow.home / "dags" / "sidmill.yaml")
     dags = json.loads(airflow.call("-c", DESCRIBE, program="python").splitlines()[-1])
     assert {name: (dag["runs"], dag["retries"]) for name, dag in dags.items()} == {
         f"sidmill_{name}": (1, 2) for name in ("hourly", "daily", "weekly")
     }
     assets = {name.removeprefix("sidmill/") for dag in dags.values() for name in dag["assets"]}
-    assert assets - set(TABLES) == {"report", "exports/retriever", "exports/gdr", "exports/onepiece"}
+    assert assets - set(TABLES) == {"brands", "report", "exports/retriever", "exports/gdr", "exports/onepiece"}
     assert assets >= {name for name in TABLES if name.startswith("train_")}
+    daily = dags["sidmill_daily"]["after"]
+    assert daily["brands"] == daily["clusters"] == ["ingest-catalog"] and "brands" in daily["report"]
+    assert daily["tokenizer"] == ["clusters", "embed", "ingest-catalog"]
+    assert daily["export-retriever"] == ["training-tables"] and {"sids", "ingest-users"} < set(daily["training-tables"])
+    assert dags["sidmill_hourly"]["after"]["ad-index"] == ["ingest-ads"]
+    assert dags["sidmill_weekly"]["after"] == {"tokenizer": [], "intents": [], "maintain": []}
 
     log = [{"time": hour(number, 30).isoformat(), "type": "click", "item_id": number} for number in range(5)]
     airflow.configure(hourly={"sources": {"events": str(write_csv(tmp_path / "log.csv", log))}}, late_hours=1)

@@ -8,25 +8,10 @@ from pathlib import Path
 import pyarrow.parquet as pq
 import pytest
 
-from jobs.cli import main
 from schemas.inputs import ITEMS
 from tests.support import ENCODER, files_under, item, put
 
 BIN = Path(sys.executable).parent
-
-
-@pytest.fixture
-def sidmill(spark, tmp_path, monkeypatch, capsys):
-    """Runs a command in an empty folder, on the tests' own Spark. Gives its exit code, output and errors."""
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("jobs.core.session.start_spark", lambda _: spark)
-
-    def call(command):
-        with pytest.raises(SystemExit) as stopped:
-            main(command.format(here=tmp_path).split())
-        return stopped.value.code, *capsys.readouterr()
-
-    return call
 
 
 @pytest.mark.slow
@@ -62,6 +47,7 @@ def test_three_items_go_all_the_way(sidmill, tmp_path):
         ("maintain", "sidmill ingest --catalog FILE"),
         ("sids --warehouse gs://bucket/folder", "s3a://"),
         ("ingest --events a.csv --since 2026-03-02 --until 2026-03-01", "--since must be before"),
+        ("settings --reset clusters.treshold", "Did you mean clusters.threshold?"),
         ("sids --at yesterday", "ISO 8601"),
         ("sids --config nowhere.yaml", "No settings file"),
         ("export item_sid --to a.csv", "Did you mean item_sids?"),
@@ -100,7 +86,12 @@ def test_the_demo_keeps_out_of_a_real_warehouse(sidmill, spark, options):
     assert code == 2 and "holds a real catalog" in err
 
 
-def test_help_needs_no_spark_or_torch():
+def test_the_version_is_the_changelogs_newest(sidmill):
+    newest = re.search(r"^## (\S+)", (Path(__file__).parents[2] / "CHANGELOG.md").read_text(), re.MULTILINE)[1]
+    assert sidmill("--version")[:2] == (0, f"sidmill {newest}\n")
+
+
+def test_the_command_line_loads_without_spark_or_torch():
     check = "import sys, jobs.cli; sys.exit(bool({'pyspark', 'torch'} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-c", check], check=False).returncode == 0
 

@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from jobs.core.changes import commit
+from jobs.core.session import QUICK_START, TINY_DATA
 from jobs.embed import embed
 from jobs.export import export
 from jobs.pipeline import run
@@ -34,16 +35,30 @@ def by_item(rows, column):
     return {row["item_id"]: row[column] for row in rows}
 
 
-def test_a_catalog_becomes_sids_that_last(spark, options, tmp_path, read):
+@pytest.fixture
+def spark_defaults(spark):
+    """Turn on code generation and Delta's file skipping, as users have them and as no other test does."""
+    keys = [f"spark.{key}" for key in TINY_DATA.keys() - QUICK_START.keys()]
+    before = {key: spark.conf.get(key) for key in keys}
+    for key in keys:
+        spark.conf.unset(key)
+    yield
+    for key, value in before.items():
+        spark.conf.set(key, value)
+
+
+def test_a_catalog_becomes_sids_that_last(spark, spark_defaults, options, tmp_path, read):
     market = simulate(50)
     offers = [asdict(offer) for offer in market.offers]
     offers, newcomers = offers[3:], offers[:3]
     queries = write_csv(tmp_path / "queries.csv", [asdict(label) for label in market.labels])
 
-    def run_on(on_day, rows):
-        return run(spark, options(on_day), catalog=write_csv(tmp_path / "catalog.csv", rows), queries=queries)
+    def run_on(on_day, rows, *settings):
+        return run(
+            spark, options(on_day, *settings), catalog=write_csv(tmp_path / "catalog.csv", rows), queries=queries
+        )
 
-    metrics = run_on(1, offers)["diagnostics"].counts
+    metrics = run_on(1, offers, "training.test_share=0.3", "clusters.one_offer_per_seller=true")["diagnostics"].counts
     first_sids, first_clusters = by_item(read("item_sids"), "sid"), by_item(read("product_clusters"), "cluster_id")
     assert first_sids.keys() == first_clusters.keys() == by_item(offers, "title").keys()
     assert len(set(first_sids.values())) == len(offers) == metrics["items"]
@@ -52,11 +67,12 @@ def test_a_catalog_becomes_sids_that_last(spark, options, tmp_path, read):
     assert by_item(read("train_product2code"), "completion") == first_sids
     examples = {(row["query"], row["item_id"]): (row["completion"], row["split"]) for row in read("train_query2code")}
     assert examples == {
-        (label.query, label.item_id): (first_sids[label.item_id], split_of(label.query, 0.1, 0.1))
+        (label.query, label.item_id): (first_sids[label.item_id], split_of(label.query, 0.3, 0.1))
         for label in market.labels
         if label.relevance >= 2 and label.item_id in first_sids
     }
 
+    # The settings are left out from here on.
     shuffled = run_on(2, random.Random(0).sample(offers, len(offers)))
     assert {outcome.status for outcome in shuffled.values()} == {"skipped"}
 

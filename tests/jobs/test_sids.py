@@ -123,6 +123,11 @@ def test_a_candidate_gets_sids_beside_the_active_one_until_it_is_promoted(spark,
         [first, second] * 12
     )
 
+    # A third starts from the active tokenizer's settings, and not from those of the candidate.
+    third = tokenizer(spark, options(1, "tokenizer.seed=1"), retrain=True).counts["candidate"]
+    registry = Registry.read(Warehouse(spark, options().warehouse))
+    assert third != first and registry.load(third).shape == registry.load(first).shape != registry.load(second).shape
+
     with pytest.raises(InputError, match=f"no tokenizer nope.*{first}"):
         tokenizer(spark, options(), promote="nope")
     for version, has_third_level in ((second, True), (first, False)):

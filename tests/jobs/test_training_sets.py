@@ -1,6 +1,7 @@
 """From a warehouse to trained models and back, on a simulated marketplace."""
 
 import json
+import shutil
 from dataclasses import asdict
 
 import pyarrow.parquet as pq
@@ -79,6 +80,13 @@ def test_a_retriever_trained_on_the_export_is_scored_beside_its_baselines(built)
     }
     train_retriever(folder / "retriever-data", folder / "model", RetrieverSettings(**settings))
     systems = evaluate(folder / "model", folder / "retriever-data")
+    manifest = json.loads((folder / "model" / "manifest.json").read_text())
+    assert manifest["split"] == options.settings.training.model_dump(include={"test_share", "validation_share"})
+    shutil.copytree(folder / "model", folder / "saw-more")
+    manifest["split"] = {"test_share": 0.01, "validation_share": 0.01}
+    (folder / "saw-more" / "manifest.json").write_text(json.dumps(manifest))
+    with pytest.raises(InputError, match="trained on the split that"):
+        evaluate(folder / "saw-more", folder / "retriever-data")
     assert list(systems) == ["model", "bm25", "dense"]
     for scores in systems.values():
         assert scores["queries"] == sum(segment["queries"] for segment in scores["segments"].values())

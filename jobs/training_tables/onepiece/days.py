@@ -40,7 +40,7 @@ def day_counts(events: DataFrame, at: datetime) -> dict[date, int]:
 
 
 def day_contents(events: DataFrame, days: Sequence[date]) -> dict[date, list[str]]:
-    """Event types, the columns that are filled, and `search TYPE` for the types that may open a request that day."""
+    """List each day's event types, its filled columns, and `search TYPE` for the types that may open a request."""
     is_of_the_day = F.coalesce(utc_day(F.col("request_time")), "day") == F.col("day")
     search = F.when(
         is_of_the_day & F.isnotnull(F.coalesce("query", "request_id")), F.concat(F.lit("search "), "event_type")
@@ -52,7 +52,7 @@ def day_contents(events: DataFrame, days: Sequence[date]) -> dict[date, list[str
 
 
 def opening_type(supports: Set[str]) -> str | None:
-    """In a log with no searches, the type of event that is a request of its own."""
+    """For a log with no searches, return the type of event that is a request of its own."""
     return (
         None if "query" in supports else next((kind for kind in ("order", "cart", "click") if kind in supports), None)
     )
@@ -63,7 +63,7 @@ def days_around(days: Iterable[date], before: int, after: int) -> set[date]:
 
 
 def context_days(days: Iterable[date], settings: ContextSettings) -> set[date]:
-    """The days whose events can shape these days' rows."""
+    """Return the days whose events can shape these days' rows."""
     window = settings.attribution_days
     return days_around(days, settings.lookback_days + WINDOWS_OF_MARGIN * window, window)
 

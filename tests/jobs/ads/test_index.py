@@ -3,7 +3,6 @@ from pathlib import Path
 
 import pytest
 
-from jobs.ads.cost import hour_cost
 from jobs.ads.index import ad_index
 from jobs.ads.intents import intents
 from jobs.core.changes import commit
@@ -19,8 +18,15 @@ from tests.support import ad, files_under, hour, put, stored, write_csv
 
 @pytest.fixture
 def at(options, chat_server):
-    """Options for a time, with the test's server as the labeller."""
-    return lambda time, *more: options(time, f"labeler.endpoint={chat_server.url}", "labeler.model=any", *more)
+    """Options for a time. They name the test's server as the labeller until the warehouse has an hour."""
+
+    def make(time, *more):
+        is_stored = Path(options().warehouse, "ad_index_hours").exists()
+        return options(
+            time, *([] if is_stored else [f"labeler.endpoint={chat_server.url}", "labeler.model=any"]), *more
+        )
+
+    return make
 
 
 def index(spark, options):
@@ -48,7 +54,7 @@ def test_the_index_follows_the_ads_from_hour_to_hour(spark, at, chat_server, tmp
     chat_server.asked()
 
     before = files_under(tmp_path / "warehouse")
-    cost = hour_cost(spark, at(hour(1)))
+    cost = ad_index(spark, at(hour(1)), dry_run=True).counts
     assert (cost["ads_to_label"], cost["texts_to_label"], cost["input_tokens"] > 0) == (7, 5, True)
     assert files_under(tmp_path / "warehouse") == before and not chat_server.asked()
 

@@ -1,19 +1,22 @@
 import json
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 from pyspark.sql import functions as F
 
-from jobs.core.changes import Insert, Merge, Replace
+from jobs.core.changes import Insert, Merge, Replace, commit
 from jobs.core.frames import from_rows
 from jobs.core.gate import validate
 from jobs.core.job import Job
 from jobs.core.options import RunOptions
+from jobs.core.results import Result
 from jobs.core.warehouse import Warehouse
 from schemas.logs import QUALITY_RESULTS, RUNS
 from schemas.table import Check, Column, Table, Unique
 from sidmill.errors import GateError, InputError
+from tests.services import delta_rows
 from tests.support import files_under, put, stored
 
 SEATS = Table(
@@ -26,7 +29,17 @@ SEATS = Table(
     unique=[Unique("one_room_per_guest", ["guest"], where="guest <> 'nobody'", owner="room")],
 )
 NOTES = Table(name="notes", description="", made_by="", columns=[Column("note", "string", "")])
-JOB = Job(name="seating", writes=[NOTES, SEATS])
+
+
+class Rows(Result):
+    rows: int = 0
+
+
+def run_as_job(spark, options, work, **declared):
+    def counted(run) -> Rows:
+        return Rows(rows=work(run) or 0)
+
+    return Job(work=counted, name="seating", **{"writes": [NOTES, SEATS], **declared})(spark, options)
 
 
 def seats(spark, *rows):
@@ -38,7 +51,7 @@ def seated(spark, options):
 
 
 def publish(spark, options, *changes):
-    return JOB.run(spark, options, lambda run: {"rows": run.publish(*changes)[-1]}, always=True)
+    return run_as_job(spark, options, lambda run: run.publish(*changes)[-1], always_runs=True)
 
 
 def test_each_kind_of_change_touches_only_its_rows(spark, options):
@@ -52,9 +65,8 @@ def test_each_kind_of_change_touches_only_its_rows(spark, options):
         version = run.version(SEATS)
         run.publish(Merge(SEATS, seats(spark)))
         assert run.version(SEATS) == version
-        return {}
 
-    JOB.run(spark, options(), in_chunks)
+    run_as_job(spark, options(), in_chunks)
     assert seated(spark, options()) == [("a", 1, "Ed"), ("a", 3, "Di"), ("b", 1, "Bo"), (odd_room, 2, "Cy")]
     assert not list(Path(options().warehouse, "_scratch").iterdir())
 
@@ -121,16 +133,16 @@ def test_the_rows_that_were_checked_are_the_rows_that_are_committed(spark, optio
 
 
 def test_a_job_runs_again_only_for_a_change_and_never_backwards(spark, options):
-    job = Job(name="noting", reads=[SEATS], writes=[NOTES], sections=["sids"])
-
-    def status(*arguments):
+    def status(*arguments, **declared):
         def note_guests(run):
             # A commit after the job started is not seen.
             if arguments == (2,):
                 put(spark, options(), SEATS, [{"room": "a", "seat": 1, "guest": "Bo"}])
-            return {"rows": run.publish(Replace(NOTES, run.read(SEATS).select(F.col("guest").alias("note"))))[0]}
+            return run.publish(Replace(NOTES, run.read(SEATS).select(F.col("guest").alias("note"))))[0]
 
-        return job.run(spark, options(*arguments), note_guests).status
+        return run_as_job(
+            spark, options(*arguments), note_guests, reads=[SEATS], writes=[NOTES], settings=["sids"], **declared
+        ).status
 
     with pytest.raises(InputError, match=r"no seats yet\. Run `seat the guests` first"):
         status(2)
@@ -154,6 +166,8 @@ def test_a_job_runs_again_only_for_a_change_and_never_backwards(spark, options):
         {"notes": 2},
         {"rows": 1},
     ]
+    # Leaving out a setting is no change, but a new version of the job's logic is.
+    assert [status(4), status(4, logic=2)] == ["skipped", "done"]
 
 
 def test_a_run_that_died_after_its_commit_still_holds_time_forward(spark, options):
@@ -162,16 +176,16 @@ def test_a_run_that_died_after_its_commit_still_holds_time_forward(spark, option
         raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        JOB.run(spark, options(5), dies)
+        run_as_job(spark, options(5), dies)
     assert publish(spark, options(4), Replace(SEATS, seats(spark, ("a", 1, "Bo")))).status == "outdated"
 
 
 def test_a_skip_after_a_failure_is_recorded_once(spark, options):
-    JOB.run(spark, options(), lambda _: {})
+    run_as_job(spark, options(), lambda _: 0)
     with pytest.raises(ZeroDivisionError):
-        JOB.run(spark, options(), lambda _: 1 / 0, always=True)
+        run_as_job(spark, options(), lambda _: 1 / 0, always_runs=True)
     for _ in range(2):
-        assert JOB.run(spark, options(), lambda _: {}).status == "skipped"
+        assert run_as_job(spark, options(), lambda _: 0).status == "skipped"
     runs = sorted(stored(spark, options(), RUNS), key=lambda run: run["finished_at"])
     assert [run["status"] for run in runs] == ["done", "failed", "skipped"]
 
@@ -179,10 +193,9 @@ def test_a_skip_after_a_failure_is_recorded_once(spark, options):
 def test_two_writers_take_turns(spark, options):
     def take_next_seat(run):
         run.publish(Insert(SEATS, seats(spark, ("a", run.read(SEATS).count() + 1, "nobody"))))
-        return {}
 
     with ThreadPoolExecutor(2) as threads:
-        list(threads.map(lambda _: JOB.run(spark, options(), take_next_seat, always=True), range(2)))
+        list(threads.map(lambda _: run_as_job(spark, options(), take_next_seat, always_runs=True), range(2)))
     assert seated(spark, options()) == [("a", 1, "nobody"), ("a", 2, "nobody")]
     assert len(stored(spark, options(), RUNS)) == 2
 
@@ -200,9 +213,30 @@ def test_versions_are_found_past_a_checkpoint(spark, options):
     assert Warehouse(spark, options().warehouse).version(NOTES).number == 3
 
 
+@pytest.mark.parametrize(("backfill", "old_value"), [("NULL", None), ("lower(guest)", "al")])
+def test_a_new_column_is_read_at_once_and_stored_by_the_first_write(spark, options, monkeypatch, backfill, old_value):
+    put(spark, options(), SEATS, [{"room": "a", "seat": 1, "guest": "Al"}])
+    wider = replace(SEATS, columns=[*SEATS.columns, Column("nickname", "string", "", backfill=backfill)])
+    before = files_under(options().warehouse)
+    assert [row["nickname"] for row in stored(spark, options(), wider)] == [old_value]
+    assert files_under(options().warehouse) == before
+
+    change = Merge(wider, from_rows(spark, wider, [{"room": "a", "seat": 2, "guest": "Bo", "nickname": "b"}]))
+    warehouse = Warehouse(spark, options().warehouse)
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr("jobs.core.changes._merge", lambda *_: 1 / 0)
+        commit(warehouse, change, "")
+    assert [row["nickname"] for row in stored(spark, options(), wider)] == [old_value]
+    commit(warehouse, change, "")
+    assert sorted(delta_rows(options().warehouse, "seats"), key=lambda row: row["seat"]) == [
+        {"room": "a", "seat": 1, "guest": "Al", "nickname": old_value},
+        {"room": "a", "seat": 2, "guest": "Bo", "nickname": "b"},
+    ]
+
+
 def test_a_warehouse_from_a_newer_release_is_refused(spark, tmp_path):
     (tmp_path / "_sidmill.json").write_text('{"format_version": 99}')
     before = files_under(tmp_path)
     with pytest.raises(InputError, match="newer release"):
-        JOB.run(spark, RunOptions(tmp_path), lambda _: {})
+        run_as_job(spark, RunOptions(tmp_path), lambda _: 0)
     assert files_under(tmp_path) == before
