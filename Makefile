@@ -18,7 +18,7 @@ demo: setup
 	$(BIN)/sidmill demo
 
 test: lint
-	$(BIN)/pytest -m 'not slow'
+	$(BIN)/pytest -m 'not slow' --numprocesses 2 --dist loadfile
 
 test-all: lint
 	$(BIN)/pytest

@@ -65,6 +65,7 @@ setup(
             "psutil",
             "py-rattler",
             "pytest",
+            "pytest-xdist",
             "ruff",
             "selenium",
             "transformers[serving]",

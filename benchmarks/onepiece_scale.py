@@ -99,7 +99,7 @@ def main() -> None:
     threading.Thread(target=watch_memory, daemon=True).start()
     started = time.monotonic()
     counts = training_tables(spark, options).counts
-    print(f"{counts}\n{time.monotonic() - started:.0f} s, {peak / 2**30:.1f} GB at the peak (sum of RSS)")
+    print(f"{counts}\n{time.monotonic() - started:.0f} s, {peak / 2**30:.1f} GiB at the peak (sum of RSS)")
     spark.stop()
     for longest, usual, tasks in slowest_stages(event_logs):
         print(f"longest task {longest:.1f} s, median {usual:.1f} s, of {tasks}")

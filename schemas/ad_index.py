@@ -3,7 +3,7 @@
 from schemas.table import Check, Column, Rule, Table
 
 _HOUR = Column("hour", "timestamp", "The start of the hour, in UTC.")
-_CONTENT = Column("content_hash", "string", "Of the ad's title, category and landing text.")
+_CONTENT = Column("content_hash", "string", "A hash of the ad's title, category and landing text.")
 _LATEST_HOUR = Rule("jobs.ads.published:latest_hour", "the latest hour. With `--at`, it writes the latest by then")
 _OLD_HOURS = Rule("jobs.ads.retention:old_hours", "hours older than `maintain.hour_days`, but never the newest")
 _UNUSED_TEXTS = Rule(
@@ -17,7 +17,12 @@ INTENT_PROPOSALS = Table(
     columns=[
         Column("labeler", "string", "The model, and a hash of its prompt and caps."),
         _CONTENT,
-        Column("intent", "string", "In lower case. Empty if the model wrote none within the cap.", required=True),
+        Column(
+            "intent",
+            "string",
+            "The intent, in lower case. It is empty if the model wrote none within the cap.",
+            required=True,
+        ),
     ],
     key=["labeler", "content_hash"],
     may_be_empty=True,
@@ -31,7 +36,7 @@ INTENT_VOCABULARY = Table(
     columns=[
         Column("version", "string", "Its time, and a hash of its intents."),
         Column("category", "string", "The ads' category, or empty."),
-        Column("intent", "string", "As the index spells it."),
+        Column("intent", "string", "The intent, as the index spells it."),
         Column("support", "bigint", "How many sampled ads got it or a spelling of it. Null in a user's own list."),
         Column("spellings", "array<string>", "The near-duplicates that were merged into it.", required=True),
         Column("created_at", "timestamp", "The `--at` from which the version is in use.", required=True),
@@ -48,7 +53,7 @@ INTENT_EMBEDDINGS = Table(
     columns=[
         Column("model", "string", "The encoder, as in `item_embeddings`."),
         Column("intent", "string", "The intent."),
-        Column("embedding", "array<float>", "Of length 1.", required=True),
+        Column("embedding", "array<float>", "The vector, of length 1.", required=True),
     ],
     key=["model", "intent"],
 )
@@ -60,7 +65,7 @@ AD_LABELS = Table(
     columns=[
         Column("labeler_version", "string", "`labeler` and `vocabulary_version` together."),
         _CONTENT,
-        Column("intent", "string", "From that vocabulary."),
+        Column("intent", "string", "An intent of that vocabulary."),
         Column("abstract", "string", "A span of the title."),
         Column(
             "score", "double", "A local model's probability of the intent; 1 / rank from an endpoint.", required=True
@@ -68,7 +73,7 @@ AD_LABELS = Table(
         Column(
             "is_repaired",
             "boolean",
-            "The endpoint's reply was invalid, and this is the nearest valid key.",
+            "Whether the endpoint's reply was invalid, so that this is the nearest valid key.",
             required=True,
         ),
         Column("labeler", "string", "The model, and a hash of its prompts and caps.", required=True),
@@ -90,8 +95,13 @@ UNLABELLED_ADS = Table(
     columns=[
         _HOUR,
         Column("ad_id", "string", "The ad."),
-        Column("reason", "string", "Such as `no_words_in_title`, `timeout` or `out_of_time`.", required=True),
-        Column("is_indexed", "boolean", "Older labels keep it in the index meanwhile.", required=True),
+        Column(
+            "reason",
+            "string",
+            "Why it has none, such as `no_words_in_title`, `timeout` or `out_of_time`.",
+            required=True,
+        ),
+        Column("is_indexed", "boolean", "Whether older labels keep it in the index meanwhile.", required=True),
     ],
     key=["hour", "ad_id"],
     partition_by=["hour"],
@@ -108,7 +118,7 @@ INT_ABS_INDEX = Table(
         _HOUR,
         Column("intent", "string", "What a shopper wants."),
         Column("abstract", "string", "The brand or core product."),
-        Column("ad_ids", "array<string>", "By falling bid, then by id.", required=True),
+        Column("ad_ids", "array<string>", "The key's ads, by falling bid, then by id.", required=True),
     ],
     key=["hour", "intent", "abstract"],
     partition_by=["hour"],

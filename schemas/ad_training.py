@@ -7,11 +7,11 @@ _BUILT_FROM = [
     Column("ad_labels_version", "bigint", "The same for `ad_labels`.", required=True),
 ]
 _QUERY = [
-    Column("query", "string", "In its normal form."),
+    Column("query", "string", "The query, in its normal form."),
     Column("prompt", "string", "The model's input.", required=True),
 ]
 _FROM_CLICKS = [
-    Column("split", "string", "The query's, as in `train_query2code`.", required=True),
+    Column("split", "string", "The query's split, as in `train_query2code`.", required=True),
     *_BUILT_FROM,
     Column("events_version", "bigint", "The same for `events`.", required=True),
 ]
@@ -25,7 +25,7 @@ TRAIN_AD_SFT = Table(
         Column("prompt", "string", "The ad's text in a short prompt.", required=True),
         Column("completion", "string", "`intent | abstract` and a line break."),
         Column("weight", "double", "The key's share of the scores of the text's keys.", required=True),
-        Column("split", "string", "By a hash of the title.", required=True),
+        Column("split", "string", "The split, by a hash of the title.", required=True),
         *_BUILT_FROM,
     ],
     key=["content_hash", "completion"],
@@ -38,11 +38,11 @@ TRAIN_GDR = Table(
     made_by="sidmill run --ads FILE --events FILE",
     columns=[
         *_QUERY,
-        Column("keys", "array<string>", "Of the ads shown or clicked, each as a completion.", required=True),
+        Column("keys", "array<string>", "The keys of the ads shown or clicked, each as a completion.", required=True),
         Column("labels", "array<int>", "1 if an ad of the key was clicked, else 0.", required=True),
         Column("generation_mask", "array<int>", "1 where the generation loss applies: on clicked keys.", required=True),
-        Column("clicks", "array<bigint>", "Summed over the key's ads.", required=True),
-        Column("spend", "array<double>", "Summed over the key's ads.", required=True),
+        Column("clicks", "array<bigint>", "The clicks, summed over the key's ads.", required=True),
+        Column("spend", "array<double>", "The spend, summed over the key's ads.", required=True),
         *_FROM_CLICKS,
     ],
     key=["query"],

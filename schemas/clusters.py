@@ -10,12 +10,14 @@ PRODUCT_CLUSTERS = Table(
     made_by="sidmill clusters",
     columns=[
         Column("item_id", "string", "The offer."),
-        Column("cluster_id", "string", "Shared by the offers of one product.", required=True),
+        Column("cluster_id", "string", "The id that is shared by the offers of one product.", required=True),
         Column("joined_by", "string", "given, label, group, gtin, mpn, title or score. Null for a lone offer."),
         Column("joined_to", "string", "The offer that it was first joined to."),
-        Column("score", "double", "Of that pair, if it was joined by its score."),
+        Column("score", "double", "The score of that pair, if it was joined by its score."),
         Column("listing_id", "string", _LISTING),
-        Column("component_hash", "string", "Of all that decided the cluster. While it holds, the row is left alone."),
+        Column(
+            "component_hash", "string", "A hash of all that decided the cluster. While it holds, the row is left alone."
+        ),
     ],
     key=["item_id"],
 )
@@ -66,8 +68,8 @@ GIVEN_CLUSTERS = Table(
     description="The user's own clusters, from the last file that gave any.",
     made_by="sidmill clusters --given FILE",
     columns=[
-        Column("item_id", "string", "It need not be live."),
-        Column("cluster_id", "string", "Used as it is in `product_clusters`.", required=True),
+        Column("item_id", "string", "The offer. It need not be live."),
+        Column("cluster_id", "string", "The id, which is used as it is in `product_clusters`.", required=True),
     ],
     key=["item_id"],
     may_be_empty=True,
@@ -83,7 +85,7 @@ CLUSTER_MODEL = Table(
         Column("settings", "string", "The section `clusters`, as JSON.", required=True),
         Column("listings", "bigint", "How many the run saw.", required=True),
         Column("term_counts", "binary", "Listings by hashed term: 32-bit integers, compressed.", required=True),
-        Column("weights", "string", "Those of the pair score, as JSON.", required=True),
+        Column("weights", "string", "The weights of the pair score, as JSON.", required=True),
         Column(
             "survey", "string", "How common matches are, and whether sellers repeat listings, as JSON.", required=True
         ),

@@ -3,8 +3,8 @@
 from schemas.table import Column, Table
 
 _RUN = [
-    Column("run_id", "string", "Random.", required=True),
-    Column("job", "string", "Such as `ingest`.", required=True),
+    Column("run_id", "string", "A random id.", required=True),
+    Column("job", "string", "The job, such as `ingest`.", required=True),
     Column("at", "timestamp", "The run's `--at`.", required=True),
 ]
 
@@ -18,7 +18,7 @@ RUNS = Table(
             "scope", "string", "The part of the job that ran, such as the table and source of `ingest`.", required=True
         ),
         Column("status", "string", "`done`, `skipped`, `refused` by a gate, or `failed`.", required=True),
-        Column("finished_at", "timestamp", "By the clock.", required=True),
+        Column("finished_at", "timestamp", "When it ended, by the clock.", required=True),
         Column("seconds", "double", "How long it took.", required=True),
         Column("inputs", "string", "JSON: the Delta version of each table read.", required=True),
         Column("outputs", "string", "JSON: the Delta version of each table written.", required=True),
@@ -40,7 +40,7 @@ QUALITY_RESULTS = Table(
     columns=[
         *_RUN,
         Column("table_name", "string", "The table that the gate guards.", required=True),
-        Column("check_name", "string", "As the table reference lists it.", required=True),
+        Column("check_name", "string", "The check, as this reference lists it.", required=True),
         Column(
             "severity",
             "string",
@@ -48,8 +48,13 @@ QUALITY_RESULTS = Table(
             required=True,
         ),
         Column("passed", "boolean", "Whether the failures were within the check's tolerance.", required=True),
-        Column("rows_checked", "bigint", "For a merge, the changed rows.", required=True),
-        Column("rows_failed", "bigint", "Also when the check passed.", required=True),
+        Column(
+            "rows_checked",
+            "bigint",
+            "How many rows were checked. For a merge, those are the changed ones.",
+            required=True,
+        ),
+        Column("rows_failed", "bigint", "How many of them failed, also when the check passed.", required=True),
         Column(
             "examples",
             "array<string>",

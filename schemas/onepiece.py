@@ -3,28 +3,33 @@
 from schemas.table import Check, Column, Table
 
 _MADE_BY = "sidmill run --events FILE"
-_DAY = Column("day", "date", "In UTC.")
+_DAY = Column("day", "date", "The day, in UTC.")
 _IDS = "array<string>"
 
 _REQUEST = [
     _DAY,
-    Column("request_id", "string", "The log's, or a hash of the user, the query and the time."),
+    Column("request_id", "string", "The log's id, or a hash of the user, the query and the time."),
     Column("request_time", "timestamp", "The context is as of just before it."),
-    Column("user_id", "string", "Null for an unknown visitor."),
-    Column("user_attributes", "map<string,string>", "From `users`, as they were when the day was built."),
-    Column("query", "string", "In its normal form. Empty if the log has none.", required=True),
+    Column("user_id", "string", "The user, or null for an unknown visitor."),
+    Column("user_attributes", "map<string,string>", "The user's attributes, as they were when the day was built."),
+    Column("query", "string", "The query in its normal form, or empty if the log has none.", required=True),
     Column(
         "query_popularity", "bigint", "Requests with that query on the earlier days of the lookback.", required=True
     ),
     Column("history_ids", _IDS, "The user's clicks, carts and orders, oldest first.", required=True),
     Column("history_types", _IDS, "Their event types.", required=True),
-    Column("history_ages", "array<bigint>", "In microseconds before the request.", required=True),
+    Column("history_ages", "array<bigint>", "Their times, in microseconds before the request.", required=True),
     Column("impression_anchors", _IDS, "The query's `preference_anchors` of that kind, by rank.", required=True),
     Column("click_anchors", _IDS, "The same for clicks.", required=True),
     Column("order_anchors", _IDS, "The same for orders.", required=True),
 ]
 _BUILT = [
-    Column("split", "string", "By day: `train`, `validation`, `test`, or `pending` until it is final.", required=True),
+    Column(
+        "split",
+        "string",
+        "The day's split: `train`, `validation`, `test`, or `pending` until it is final.",
+        required=True,
+    ),
     Column("events_version", "bigint", "The Delta version of `events` that was read.", required=True),
 ]
 _NO_FUTURE = Check("history_is_before_the_request", "array_min(history_ages) > 0")
@@ -35,9 +40,9 @@ PREFERENCE_ANCHORS = Table(
     made_by=_MADE_BY,
     columns=[
         _DAY,
-        Column("query", "string", "In its normal form."),
+        Column("query", "string", "The query, in its normal form."),
         Column("kind", "string", "`impression`, `click` or `order`."),
-        Column("rank", "int", "From 1. Ties go to the lower id."),
+        Column("rank", "int", "The rank, from 1. Ties go to the lower id."),
         Column("item_id", "string", "The item.", required=True),
         Column("events", "bigint", "How many events of that kind it had for the query.", required=True),
     ],
@@ -75,8 +80,8 @@ TRAIN_ONEPIECE_RANKING = Table(
     made_by=_MADE_BY,
     columns=[
         *_REQUEST,
-        Column("group", "int", "From 0."),
-        Column("item_ids", _IDS, "In seeded random order.", required=True),
+        Column("group", "int", "The group's number, from 0."),
+        Column("item_ids", _IDS, "The items, in seeded random order.", required=True),
         Column("impression_labels", "array<int>", "1 where the item was shown, or got further.", required=True),
         Column("click_labels", "array<int>", "1 where it was clicked, or got further.", required=True),
         Column("cart_labels", "array<int>", "1 where it was put in the cart or ordered.", required=True),
@@ -97,11 +102,11 @@ ONEPIECE_DAYS = Table(
         _DAY,
         Column("events", "bigint", "The day's rows in `events`.", required=True),
         Column("contents", _IDS, "What its item events have, such as `click` or `user_id`.", required=True),
-        Column("split", "string", "That of its rows.", required=True),
+        Column("split", "string", "The split of its rows.", required=True),
         Column(
             "fingerprint",
             "string",
-            "Of the settings and of the days around it. A new one makes it stale.",
+            "A hash of the settings and of the days around it. A new one makes it stale.",
             required=True,
         ),
     ],

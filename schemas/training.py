@@ -24,7 +24,9 @@ TRAIN_TOKENIZER = Table(
         Column("cluster_id", "string", "Its cluster.", required=True),
         Column("mate_ids", "array<string>", "With an empty query, up to 10 others of that cluster.", required=True),
         Column("negative_ids", "array<string>", "Up to 10 items judged not to answer the query.", required=True),
-        Column("split", "string", "The query's. With none, `test` for a tenth of the clusters.", required=True),
+        Column(
+            "split", "string", "The query's split. With no query, a tenth of the clusters are `test`.", required=True
+        ),
         Column("items_version", "bigint", "The Delta version of `items` that was read.", required=True),
         Column("product_clusters_version", "bigint", "The same for `product_clusters`.", required=True),
         Column("query_labels_version", "bigint", "The same for `query_labels`, if it exists."),

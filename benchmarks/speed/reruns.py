@@ -15,8 +15,9 @@ ITEMS = 100_000
 
 
 def measure(bench: Bench) -> None:
-    items = read_barcodes(bench.data).sample(ITEMS, random_state=0, ignore_index=True)[["item_id", "title", "brand"]]
-    (first_of_three, next_of_three), (first, later) = (_two_runs(bench, items[:size]) for size in (3, ITEMS))
+    barcodes = read_barcodes(bench.data)[["item_id", "title", "brand"]]
+    items = barcodes.sample(ITEMS, random_state=0, ignore_index=True)
+    (first_of_three, next_of_three), (first, later) = (_two_runs(bench, items[:size], barcodes) for size in (3, ITEMS))
     net = (later["seconds"] - next_of_three["seconds"]) / (first["seconds"] - first_of_three["seconds"])
     method = f"{took(later)} against {took(first)}"
     show("run after a 1% change, share of the first run", later["seconds"] / first["seconds"], method, at_most=0.1)
@@ -37,10 +38,10 @@ def measure(bench: Bench) -> None:
     )
 
 
-def _two_runs(bench: Bench, items: pd.DataFrame) -> tuple[Figures, Figures]:
+def _two_runs(bench: Bench, items: pd.DataFrame, barcodes: pd.DataFrame) -> tuple[Figures, Figures]:
     """The first, and one in which every hundredth item has given way to a new one with a title of its own."""
     size, stays = len(items), items.index % 100 > 0
-    others = read_barcodes(bench.data).query("item_id not in @items.item_id")[items.columns]
+    others = barcodes.query("item_id not in @items.item_id")
     changed = pd.concat([items[stays], others.sample((~stays).sum(), random_state=0)])
     before, after = saved(bench, f"before-{size}", items), saved(bench, f"after-{size}", changed)
 

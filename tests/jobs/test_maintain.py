@@ -13,7 +13,7 @@ from jobs.core.frames import to_rows
 from jobs.core.warehouse import Warehouse
 from jobs.embed import embed
 from jobs.maintain import maintain
-from jobs.maintain.retention import due_versions
+from jobs.maintain.folders import due_versions
 from jobs.sids import sids
 from jobs.status import status
 from jobs.tokenizer import tokenizer

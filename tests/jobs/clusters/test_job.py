@@ -239,11 +239,12 @@ def test_the_seller_rule_and_the_gate_on_three_offers(spark, options):
     found = ids(spark, options())
     assert groups(found) == {frozenset({"a1", "b1"}), frozenset({"a2"})}
 
+    assert clusters(spark, options(2)).status == "skipped"
     with pytest.raises(GateError, match=r"(?s)no_runaway_cluster.*Acme toaster"):
-        clusters(spark, options(2, "clusters.max_cluster_size=2"))
+        clusters(spark, options(2, "clusters.one_offer_per_seller=false", "clusters.max_cluster_size=2"))
     assert ids(spark, options()) == found
 
-    clusters(spark, options(3))
+    clusters(spark, options(3, "clusters.one_offer_per_seller=false"))
     assert set(ids(spark, options()).values()) == {found["a1"]}
     (change,) = stored(spark, options(), CLUSTER_CHANGES)
     assert (change["cluster_id"], change["change"], change["successor_id"]) == (found["a2"], "merged", found["a1"])

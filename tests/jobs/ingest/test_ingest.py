@@ -120,7 +120,7 @@ def test_the_same_bytes_are_not_parsed_again_unless_something_else_changed(spark
     put(spark, options(), ITEMS, [item("a", "Edited by another tool")])
     assert is_parsed() and titles(spark, options) == {"a": "Wok"}
     assert is_parsed("ingest.catalog.title=other") and titles(spark, options) == {"a": "Pot"}
-    assert is_parsed("ingest.catalog.title=other", allow_deletions=True)
+    assert [is_parsed(), is_parsed("ingest.encoding=cp1252"), is_parsed()] == [False, True, False]
 
 
 def test_changes_touch_only_their_rows_and_columns(spark, options, file):
