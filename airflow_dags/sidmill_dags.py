@@ -19,6 +19,10 @@ from pydantic import BaseModel, Field, model_validator
 BAD_INPUT, REFUSED, NOT_READY = 2, 3, 75
 SCHEDULES = {"hourly": "0 * * * *", "daily": "0 0 * * *", "weekly": "0 12 * * 0"}
 WAIT_MINUTES = {"hourly": 45, "daily": 360, "weekly": 720}
+CONFIRMATIONS = {
+    "allow_deletions": "Accept a snapshot that deletes an unusual share of the items or ads, in this run alone.",
+    "accept_changes": "Accept a file that rewrites, or loses a column of, many rows, in this run alone.",
+}
 # The graph has each source's table, each job with its options in each DAG, and the table that each export needs.
 # It stands in this file, so that a copy of the file never meets the graph of another release.
 # Written by `make docs` from the jobs' declarations, down to the end of the string.
@@ -30,7 +34,7 @@ jobs:
   reads: [items]
   may_read: []
   writes: [cluster_labels, given_clusters, cluster_model, cluster_candidates, cluster_changes,
-    product_clusters]
+    former_clusters, product_clusters]
 - command: embed
   cadence: {daily: ''}
   reads: [items]
@@ -150,8 +154,8 @@ class SidmillOperator(BaseSensorOperator):
         config, (start, end) = self._config, self._interval(context["dag_run"])
         times = {"start": start, "end": end, "late_start": start - timedelta(hours=config.late_hours)}
         command = [_filled(word, times) for word in self._command]
-        if command[0] == "ingest" and context["params"]["allow_deletions"]:
-            command.append("--allow-deletions")
+        if command[0] == "ingest":
+            command += [f"--{name.replace('_', '-')}" for name in CONFIRMATIONS if context["params"][name]]
         common = ["--warehouse", config.warehouse, "--at", end.isoformat(), "--retry-later"]
         code = self._submit([*command, *common, *(["--config", config.settings] if config.settings else [])])
         if command[0] == "export":
@@ -206,14 +210,13 @@ class Builder:
         self._wait_seconds = 60 * (
             WAIT_MINUTES[name] if self._cadence.wait_minutes is None else self._cadence.wait_minutes
         )
-        confirm = "Accept a snapshot that deletes an unusual share of the items or ads, in this run alone."
         self.dag = DAG(
             f"{config.name}_{name}",
             schedule=CronDataIntervalTimetable(self._schedule, timezone="UTC"),
             start_date=datetime.combine(config.start_date, datetime.min.time(), UTC),
             catchup=False,
             max_active_runs=1,
-            params={"allow_deletions": Param(False, type="boolean", description=confirm)},
+            params={name: Param(False, type="boolean", description=text) for name, text in CONFIRMATIONS.items()},
             default_args={"retries": config.retries, "retry_delay": timedelta(minutes=config.retry_minutes)},
             tags=["sidmill"],
         )

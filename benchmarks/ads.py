@@ -43,6 +43,7 @@ from sidmill.simulator.ads import random_targeting
 from sidmill.simulator.shoppers import ATTRIBUTES
 from sidmill.tokenizers import Tokenizer
 from sidmill.tokenizers.rq_kmeans import train as train_rq_kmeans
+from sidmill.training.folders import list_files
 
 START = datetime(2026, 3, 1, tzinfo=UTC)
 GENERATION_ONLY = ["gdr.discrimination_weight=0", "gdr.dpo_weight=0"]
@@ -138,6 +139,8 @@ def write_sid_exports(work: Path, ads: pd.DataFrame, events: pd.DataFrame) -> No
         for query, ids in clicks.groupby("query").ad_id
     ]
     pq.write_table(pa.Table.from_pylist(rows), work / "first-sids" / "train" / "gdr-0.parquet")
+    for name in ("first", "later"):
+        list_files(work / f"{name}-sids")
 
 
 def print_row(name: str, held_out: HeldOutRequests, rankings: list[list[str]], added: set[str]) -> None:

@@ -102,10 +102,14 @@ class IngestSettings(Section):
     """The sheet of an Excel workbook. By default it is the one that has the required columns."""
     decimal_mark: Annotated[Literal[".", ","] | None, Unstored.ONE_RUN] = None
     """How to read a price such as `1,299`. By default the file's other prices settle it."""
+    relevance_scale: Annotated[tuple[float, float] | None, Unstored.ONE_RUN] = None
+    """The lowest and highest relevance that a file of queries could have, as `[1, 5]`. By default it is inferred."""
     max_rejected_share: Annotated[float, Unstored.GATE] = Field(0.05, ge=0, le=1)
     """An input with a larger share of rejected rows is refused."""
     max_deleted_share: Annotated[float, Unstored.GATE] = Field(0.2, ge=0, le=1)
     """A snapshot that would delete a larger share of its source's items, or running ads, needs `--allow-deletions`."""
+    max_rewritten_share: Annotated[float, Unstored.GATE] = Field(0.1, ge=0, le=1)
+    """A file that turns a larger share of its source's items into other products needs `--accept-changes`."""
 
     @field_validator("encoding")
     @classmethod

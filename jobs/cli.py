@@ -2,7 +2,9 @@
 
 import logging
 import os
+import re
 import sys
+import traceback
 from collections.abc import Sequence
 from typing import Annotated
 
@@ -14,6 +16,7 @@ from jobs.commands.declared import SPARK_MODULES, WithJobs
 from jobs.core.progress import log
 from sidmill.errors import GateError, InputError
 
+EXIT_FAULT = 1
 EXIT_BAD_INPUT = 2
 EXIT_REFUSED = 3
 
@@ -50,16 +53,42 @@ def main(arguments: Sequence[str] | None = None) -> None:
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
     log.handlers, log.propagate = [logging.StreamHandler(sys.stderr)], False
     log.setLevel(logging.INFO)
+    # py4j logs a traceback for a call that Ctrl-C cuts short.
+    logging.getLogger().addFilter(lambda record: not (record.exc_info and record.exc_info[0] is KeyboardInterrupt))
     try:
+        _refuse_undecodable(sys.argv[1:] if arguments is None else arguments)
         app(arguments, prog_name="sidmill")
-    except InputError as error:
-        log.error("Error: %s", error)
-        sys.exit(EXIT_BAD_INPUT)
-    except ModuleNotFoundError as error:
-        if error.name not in SPARK_MODULES:
+    except Exception as error:
+        if not (known := _explained(error)):
             raise
-        log.error("Error: this command needs Spark. Install sidmill with its extra: pip install '.[spark]'")
-        sys.exit(EXIT_BAD_INPUT)
-    except GateError as error:
-        log.error("Refused: %s", error)
-        sys.exit(EXIT_REFUSED)
+        log.error("%s", known[1])
+        sys.exit(known[0])
+
+
+def _refuse_undecodable(arguments: Sequence[str]) -> None:
+    for argument in arguments:
+        try:
+            argument.encode()
+        except UnicodeError:
+            shown = argument.encode(errors="replace").decode()
+            raise InputError(
+                f"The argument {shown!r} is not UTF-8 text. Convert it, or set your terminal to UTF-8."
+            ) from None
+
+
+def _explained(error: Exception) -> tuple[int, str] | None:
+    """Return the exit code and the message of a failure that is no fault of the program."""
+    if isinstance(error, InputError):
+        return EXIT_BAD_INPUT, f"Error: {error}"
+    if isinstance(error, GateError):
+        return EXIT_REFUSED, f"Refused: {error}"
+    if isinstance(error, ModuleNotFoundError) and error.name in SPARK_MODULES:
+        return EXIT_BAD_INPUT, "Error: this command needs Spark. Install sidmill with its extra: pip install '.[spark]'"
+    if isinstance(error, FileExistsError | IsADirectoryError | NotADirectoryError | PermissionError):
+        return EXIT_BAD_INPUT, f"Error: cannot use {error.filename}: {error.strerror}."
+    # Spark, torch and safetensors each wrap the system's error in one of their own.
+    if re.search(
+        "No space left on device|Disk quota exceeded|file write failed", "".join(traceback.format_exception(error))
+    ):
+        return EXIT_FAULT, "Error: the disk is full. Free some space, and run the same command again."
+    return None

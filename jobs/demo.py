@@ -2,6 +2,7 @@
 
 from pyspark.sql import SparkSession
 
+from jobs.core.commands import recorded
 from jobs.core.options import RunOptions
 from jobs.core.results import Outcome
 from jobs.core.warehouse import Warehouse
@@ -16,6 +17,7 @@ PRODUCTS_PER_AD = 10
 MAX_SEARCHES = 20_000
 
 
+@recorded
 def demo(spark: SparkSession, options: RunOptions, *, products: int, seed: int) -> dict[str, Outcome]:
     """The simulated files stay in the warehouse's folder, as examples of what `run` reads."""
     warehouse = Warehouse(spark, options.warehouse)
@@ -30,4 +32,4 @@ def demo(spark: SparkSession, options: RunOptions, *, products: int, seed: int) 
     for name, content in files.items():
         warehouse.files.write(f"{folder}/{name}", content)
     inputs = {name: f"{folder}/{name}.csv" for name in INPUTS if f"{name}.csv" in files}
-    return run(spark, options, **inputs, allow_deletions=True)
+    return run(spark, options, **inputs, allow_deletions=True, accept_changes=True)

@@ -4,6 +4,7 @@ from typing import Any
 
 from pyspark.sql import SparkSession
 
+from jobs.core.commands import recorded
 from jobs.core.options import RunOptions
 from jobs.core.progress import log
 from jobs.core.results import Outcome
@@ -13,6 +14,7 @@ from jobs.ingest import INPUTS, ingest
 from schemas.inputs import ITEMS
 
 
+@recorded
 def run(spark: SparkSession, options: RunOptions, **files: Any) -> dict[str, Outcome]:
     """Return the outcome of each command, and of `ingest` for each table. `files` are the arguments of `ingest`."""
     warehouse = Warehouse(spark, options.warehouse)

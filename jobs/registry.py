@@ -16,7 +16,7 @@ from jobs.core.warehouse import Version, Warehouse
 from schemas.semantic_ids import RETIRED_TOKENIZERS, TOKENIZERS
 from sidmill.encoder import EncoderSpec
 from sidmill.tokenizers import Tokenizer
-from sidmill.training.folders import MANIFEST
+from sidmill.training.folders import MANIFEST, list_files
 
 
 def folder_of(version: str) -> str:
@@ -71,6 +71,7 @@ class Registry:
             self.warehouse.files.delete(target)
             with tempfile.TemporaryDirectory() as local:
                 tokenizer.save(Path(local))
+                list_files(Path(local))
                 self.warehouse.files.upload(local, target)
 
 

@@ -7,6 +7,7 @@ from pyspark.sql import SparkSession
 
 from conf.loading import is_under, setting_fields, unknown_setting, values_of
 from conf.stored import EVERYWHERE
+from jobs.core.commands import as_command
 from jobs.core.memory import changing_state, recall, settings_in_force
 from jobs.core.options import RunOptions
 from jobs.core.progress import log
@@ -60,7 +61,8 @@ def reset_settings(spark: SparkSession, options: RunOptions, keys: Sequence[str]
         warehouse.require(ITEMS)
     registry = Registry.read(warehouse)
     of_active = {scope_of(active): settings_of(registry, active)} if (active := registry.active()) else {}
-    with changing_state(warehouse) as state:
+    described = {"reset": " ".join(names), "source": source}
+    with as_command(warehouse, options, "settings", described), changing_state(warehouse) as state:
         state.settings.scopes |= of_active
         before = state.settings.model_copy(deep=True)
         scopes = [scope for scope in before.scopes if source is None or scope.endswith(f"/{source}")]

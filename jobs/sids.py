@@ -8,12 +8,13 @@ from functools import partial, reduce
 from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 
-from jobs.core.changes import Merge
+from jobs.core.changes import Merge, commit
 from jobs.core.job import job
+from jobs.core.notes import standing_for
 from jobs.core.options import RunOptions
 from jobs.core.results import Line, Result
 from jobs.core.run import Run
-from jobs.core.warehouse import Warehouse
+from jobs.core.warehouse import Version, Warehouse
 from jobs.embed import not_embedded, vectors_of, with_content
 from jobs.registry import Registry
 from schemas.inputs import ITEMS
@@ -38,6 +39,8 @@ class SidChanges(Result):
     assigned: int
     retired: int
     restored: int
+    replaced: int = 0
+    """How many of the retired SIDs were those of items that are still there, as another product."""
 
     def lines(self, is_unchanged: bool) -> Iterator[Line]:
         changes = f"{self.assigned:,} assigned, {self.retired:,} retired, {self.restored:,} restored"
@@ -91,6 +94,20 @@ def current_sids(warehouse: Warehouse, options: RunOptions, rows: DataFrame) -> 
     return live_sids(rows, version or "", as_of)
 
 
+def restore_sids(warehouse: Warehouse, version: Version | None) -> None:
+    """Bring back a version's rows. A SID that was first given out since stays, so that no other item gets it."""
+    now, before = warehouse.read(ITEM_SIDS), warehouse.read_version(ITEM_SIDS, version)
+    given_since = now.join(before, ["tokenizer_version", "sid"], "left_anti").withColumn(
+        "retired_at", F.col("assigned_at")
+    )
+    wanted = before.unionByName(given_since)
+    change = Merge(
+        ITEM_SIDS, wanted.exceptAll(now), now.join(wanted, list(ITEM_SIDS.key), "left_anti").select(*ITEM_SIDS.key)
+    )
+    # Undoing the first run leaves a table of such SIDs alone, which stands for no earlier version.
+    commit(warehouse, change, standing_for(version, warehouse.commit_note(ITEM_SIDS, version)) if version else "{}")
+
+
 def of_retired_tokenizers(run: Run, table: Table) -> Column | None:
     retired = Registry.read(run.warehouse).retired()
     return F.col("tokenizer_version").isin(sorted(retired)) if retired else None
@@ -115,7 +132,9 @@ def sids(run: Run) -> SidChanges:
     run.publish(Merge(ITEM_SIDS, changes))
     active = registry.in_use[0]
     return SidChanges(
-        items=item_count, **{change: tally[active, change] for change in ("assigned", "retired", "restored")}
+        items=item_count,
+        retired=tally[active, "retired"] + tally[active, "replaced"],
+        **{change: tally[active, change] for change in ("assigned", "restored", "replaced")},
     )
 
 
@@ -139,7 +158,8 @@ def _changes(run: Run, version: str, tokenizer: Tokenizer, item_count: int) -> t
 
     starts_now = {"assigned_at": F.lit(run.at), "retired_at": F.lit(None).cast("timestamp")}
     by_change = {
-        "retired": live.join(leaving, "item_id", "left_semi").withColumn("retired_at", F.lit(run.at)),
+        "retired": _retired(live, leaving.where(F.isnull("content_hash")), run.at),
+        "replaced": _retired(live, leaving.where(F.isnotnull("content_hash")), run.at),
         "restored": rightful.where(F.col("retired_at").isNotNull()).withColumns(starts_now),
         "assigned": assigned.withColumns(starts_now),
     }
@@ -147,6 +167,10 @@ def _changes(run: Run, version: str, tokenizer: Tokenizer, item_count: int) -> t
         rows.select(*ITEM_SIDS.column_names, F.lit(change).alias("change")) for change, rows in by_change.items()
     )
     return reduce(DataFrame.unionByName, labelled), count
+
+
+def _retired(live: DataFrame, leaving: DataFrame, at: datetime) -> DataFrame:
+    return live.join(leaving, "item_id", "left_semi").withColumn("retired_at", F.lit(at))
 
 
 def _differing(items: DataFrame, live: DataFrame) -> DataFrame:

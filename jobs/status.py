@@ -9,6 +9,7 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from jobs.core import logs
+from jobs.core.commands import frozen_jobs, why_frozen
 from jobs.core.job import Job
 from jobs.core.memory import recall, settings_in_force
 from jobs.core.notes import note_of
@@ -34,11 +35,13 @@ def status_from(warehouse: Warehouse, options: RunOptions, checks: Sequence[Mapp
         warehouse.require(ITEMS)
     state = recall(warehouse)
     stale = dict(_stale_jobs(warehouse, options, state, versions))
-    jobs = []
+    jobs, frozen = [], frozen_jobs(state)
     for key in dict.fromkeys([*state.last_runs, *state.failures, *stale]):
         condition, reason = ("stale", stale[key]) if key in stale else ("fresh", None)
         if failure := state.failures.get(key):
             condition, reason = failure.status, failure.message
+        if key in frozen:
+            condition, reason = "frozen", why_frozen(frozen[key], options)
         last, (name, _, scope) = failure or state.last_runs.get(key), key.partition(" ")
         times = {"last_at": last and last.at.isoformat(), "seconds": last and last.seconds}
         jobs.append({"job": name, "scope": scope, "state": condition, "reason": reason, **times})

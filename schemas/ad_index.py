@@ -27,6 +27,7 @@ INTENT_PROPOSALS = Table(
     key=["labeler", "content_hash"],
     may_be_empty=True,
     retention=_UNUSED_TEXTS,
+    undo="cache",
 )
 
 INTENT_VOCABULARY = Table(
@@ -44,6 +45,7 @@ INTENT_VOCABULARY = Table(
     key=["version", "category", "intent"],
     checks=[Check("intent_is_not_blank", "intent <> ''")],
     current_rows=Rule("jobs.ads.published:current_vocabulary", "the current version, or the one of `--at`"),
+    run_times=["created_at"],
 )
 
 INTENT_EMBEDDINGS = Table(
@@ -56,6 +58,7 @@ INTENT_EMBEDDINGS = Table(
         Column("embedding", "array<float>", "The vector, of length 1.", required=True),
     ],
     key=["model", "intent"],
+    undo="cache",
 )
 
 AD_LABELS = Table(
@@ -86,6 +89,8 @@ AD_LABELS = Table(
     current_rows=Rule("jobs.ads.published:current_labels", "the keys in use for each current ad, with its `ad_id`"),
     export_order=["ad_id", "intent"],
     retention=_UNUSED_TEXTS,
+    undo="cache",
+    run_times=["labelled_at"],
 )
 
 UNLABELLED_ADS = Table(

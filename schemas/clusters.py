@@ -18,6 +18,7 @@ PRODUCT_CLUSTERS = Table(
         Column(
             "component_hash", "string", "A hash of all that decided the cluster. While it holds, the row is left alone."
         ),
+        Column("clustered_title", "string", "The offer's title when it was last linked."),
     ],
     key=["item_id"],
 )
@@ -47,6 +48,22 @@ CLUSTER_CHANGES = Table(
     ],
     checks=[Check("only_retired_lack_a_successor", "(change = 'retired') = (successor_id IS NULL)")],
     unique=[Unique("one_row_for_each_part", ["revision", "cluster_id", "successor_id"])],
+    may_be_empty=True,
+    run_times=["at"],
+)
+
+FORMER_CLUSTERS = Table(
+    name="former_clusters",
+    description="One row for each time that an offer changed or left its cluster, so that it can get that id back.",
+    made_by="sidmill clusters",
+    columns=[
+        Column("revision", "bigint", "As in `cluster_changes`."),
+        Column("item_id", "string", "The offer."),
+        Column("cluster_id", "string", "Its cluster until then.", required=True),
+        Column("listing_id", "string", "Its listing until then."),
+        Column("clustered_title", "string", "Its title until then."),
+    ],
+    key=["revision", "item_id"],
     may_be_empty=True,
 )
 
@@ -113,4 +130,12 @@ CLUSTER_CANDIDATES = Table(
     key=["listing_id"],
 )
 
-CLUSTER_TABLES = [CLUSTER_LABELS, GIVEN_CLUSTERS, CLUSTER_MODEL, CLUSTER_CANDIDATES, CLUSTER_CHANGES, PRODUCT_CLUSTERS]
+CLUSTER_TABLES = [
+    CLUSTER_LABELS,
+    GIVEN_CLUSTERS,
+    CLUSTER_MODEL,
+    CLUSTER_CANDIDATES,
+    CLUSTER_CHANGES,
+    FORMER_CLUSTERS,
+    PRODUCT_CLUSTERS,
+]

@@ -1,6 +1,6 @@
 """The tables that `ingest` writes."""
 
-from schemas.table import Check, Column, Rule, Table, Unique
+from schemas.table import Check, Column, Personal, Rule, Table, Unique
 
 ITEMS = Table(
     name="items",
@@ -39,6 +39,8 @@ QUERY_LABELS = Table(
         Column("item_id", "string", "The item. It need not be in `items`."),
         Column("relevance", "double", "Higher is better, on any scale. Null means relevant."),
         Column("segment", "string", "The kind of query, if the file gives one."),
+        Column("scale_low", "double", "The lowest relevance of the scale that this label was given on."),
+        Column("scale_high", "double", "The highest. Both are null in older labels, whose scale is their own range."),
     ],
     key=["query", "item_id"],
     checks=[Check("query_is_not_blank", "query <> ''")],
@@ -68,13 +70,14 @@ ADS = Table(
     checks=[Check("version_ends_after_it_begins", "valid_to > valid_from"), Check("bid_is_not_negative", "bid >= 0")],
     unique=[Unique("one_current_version", ["ad_id"], where="valid_to IS NULL")],
     current_rows=Rule("jobs.ads.published:current_ads", "each ad's current version, or the one of `--at`"),
+    run_times=["valid_from", "valid_to"],
 )
 
 EVENT_TYPES = ("candidate", "impression", "click", "cart", "order")
 
 EVENTS = Table(
     name="events",
-    description="One row for each event of the search log. Rows are only ever added.",
+    description="One row for each event of the search log. A row changes only when its user is deleted.",
     made_by="sidmill ingest --events FILE",
     columns=[
         Column("event_id", "string", "The file's id, or a hash of the values and of which repeat of them it is."),
@@ -98,6 +101,7 @@ EVENTS = Table(
     ],
     may_be_empty=True,
     export_order=["event_time", "event_id"],
+    personal=Personal({"user_id": "NULL"}, rekeyed=["event_id", "request_id"]),
 )
 
 USERS = Table(
@@ -115,7 +119,21 @@ USERS = Table(
     ],
     key=["user_id"],
     may_be_empty=True,
+    personal=Personal(attributes="attributes"),
 )
+
+DELETED_USERS = Table(
+    name="deleted_users",
+    description="One row for each user who was deleted, so that a file which is read again does not bring them back.",
+    made_by="sidmill ingest --users FILE",
+    columns=[Column("user_hash", "string", "A hash of the id, under a key that is in the warehouse's `_user_key`.")],
+    key=["user_hash"],
+    may_be_empty=True,
+    undo="kept",
+)
+
+# This stands in for the text of a rejected row that may be personal.
+NOT_KEPT = "(not kept)"
 
 REJECTED_ROWS = Table(
     name="rejected_rows",
@@ -137,11 +155,15 @@ REJECTED_ROWS = Table(
         Column(
             "raw_row",
             "string",
-            "The row as it was written, or as JSON where the format is not text by lines.",
+            "The row as it was written, or as JSON. Users, events and queries keep only the columns read.",
             required=True,
         ),
         Column("reason", "string", "The rule that it broke, such as `missing_title`.", required=True),
+        Column("user_id", "string", "The user that the row names, if any."),
     ],
     may_be_empty=True,
     export_order=["at", "file", "line", "raw_row"],
+    personal=Personal({"user_id": "NULL", "raw_row": f"'{NOT_KEPT}'"}),
+    run_times=["at"],
+    lock_order=1,
 )

@@ -31,6 +31,8 @@ RUNS = Table(
     ],
     key=["run_id"],
     export_order=["finished_at"],
+    undo="kept",
+    lock_order=1,
 )
 
 QUALITY_RESULTS = Table(
@@ -63,4 +65,6 @@ QUALITY_RESULTS = Table(
         ),
     ],
     export_order=["at", "job", "table_name", "check_name"],
+    undo="kept",
+    lock_order=1,
 )

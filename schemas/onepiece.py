@@ -1,6 +1,6 @@
 """The tables from which OnePiece learns. Each is partitioned by the day of the request."""
 
-from schemas.table import Check, Column, Table
+from schemas.table import Check, Column, Personal, Table
 
 _MADE_BY = "sidmill run --events FILE"
 _DAY = Column("day", "date", "The day, in UTC.")
@@ -33,6 +33,15 @@ _BUILT = [
     Column("events_version", "bigint", "The Delta version of `events` that was read.", required=True),
 ]
 _NO_FUTURE = Check("history_is_before_the_request", "array_min(history_ages) > 0")
+_PERSONAL = Personal(
+    {
+        "user_id": "NULL",
+        "user_attributes": "NULL",
+        **dict.fromkeys(["history_ids", "history_types", "history_ages"], "array()"),
+    },
+    rekeyed=["request_id"],
+    attributes="user_attributes",
+)
 
 PREFERENCE_ANCHORS = Table(
     name="preference_anchors",
@@ -72,6 +81,7 @@ TRAIN_ONEPIECE_RETRIEVAL = Table(
         Check("no_negative_was_shown", "NOT arrays_overlap(negative_ids, concat(clicked_ids, shown_ids))"),
     ],
     may_be_empty=True,
+    personal=_PERSONAL,
 )
 
 TRAIN_ONEPIECE_RANKING = Table(
@@ -92,6 +102,7 @@ TRAIN_ONEPIECE_RANKING = Table(
     partition_by=["day"],
     checks=[_NO_FUTURE, Check("each_item_has_labels", "size(item_ids) = size(order_labels) AND size(item_ids) > 0")],
     may_be_empty=True,
+    personal=_PERSONAL,
 )
 
 ONEPIECE_DAYS = Table(

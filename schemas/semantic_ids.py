@@ -27,6 +27,7 @@ ITEM_EMBEDDINGS = Table(
         "the vectors of a tokenizer's encoder that no live item needs, unless the last `embed` had settings that "
         "no tokenizer has",
     ),
+    undo="cache",
 )
 
 TOKENIZERS = Table(
@@ -49,6 +50,7 @@ TOKENIZERS = Table(
     key=["tokenizer_version", "at"],
     checks=[Check("was_made_for_some_items", "catalog_items > 0")],
     unique=[Unique("sequence_is_unique", ["sequence"])],
+    run_times=["at"],
 )
 
 RETIRED_TOKENIZERS = Table(
@@ -60,6 +62,8 @@ RETIRED_TOKENIZERS = Table(
         Column("retired_at", "timestamp", "The `--at` of the run.", required=True),
     ],
     key=["tokenizer_version"],
+    undo="kept",
+    lock_order=-1,
 )
 
 ITEM_SIDS = Table(
@@ -99,6 +103,8 @@ ITEM_SIDS = Table(
     ),
     export_order=["item_id"],
     retention=Rule("jobs.sids:of_retired_tokenizers", "the rows of tokenizers that it has retired"),
+    undo=Rule("jobs.sids:restore_sids", "keeps each SID that the undone run gave out, as a period of no length"),
+    run_times=["assigned_at", "retired_at"],
 )
 
 SID_DIAGNOSTICS = Table(
@@ -115,4 +121,5 @@ SID_DIAGNOSTICS = Table(
     key=["at", "tokenizer_version", "metric", "level"],
     checks=[Check("value_is_a_size", "value >= 0 AND NOT isnan(value)")],
     current_rows=Rule("jobs.diagnostics:latest_measurement", "the latest measurement, or the latest by `--at`"),
+    run_times=["at"],
 )

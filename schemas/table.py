@@ -1,7 +1,7 @@
 """What a table's declaration is made of. Its schema, gate, migration, export, upkeep and docs derive from it."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Literal
 
 
@@ -25,6 +25,8 @@ class Check:
     condition: str
     tolerance: float = 0.0
     """The share of rows that may fail."""
+    spared_rows: int = 0
+    """This many rows may fail whatever their share, so that a small table can change."""
     severity: Literal["critical", "warning"] = "critical"
     advice: str = ""
     """What the user can do when it fails."""
@@ -48,6 +50,18 @@ class Rule:
     description: str
 
 
+@dataclass(frozen=True)
+class Personal:
+    """What becomes of the rows whose `user_id` is that of a deleted user. With nothing to change, they are removed."""
+
+    cleared: Mapping[str, str] = field(default_factory=dict)
+    """The SQL value that each of these columns gets."""
+    rekeyed: Sequence[str] = ()
+    """These ids may hold, or be derived from, the user's. Each gives way to its keyed hash."""
+    attributes: str | None = None
+    """The column that holds the user's attributes."""
+
+
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Table:
     name: str
@@ -66,10 +80,23 @@ class Table:
     """The columns by which `export` sorts. By default they are the key."""
     retention: Rule | None = None
     """A function of `(run, table)` that gives the rows that `maintain` removes. By default rows never expire."""
+    undo: Literal["restored", "cache", "kept"] | Rule = "restored"
+    """What `undo` does. A cache stays as it is, like a kept table. A rule is a function of `(warehouse, version)`."""
+    personal: Personal | None = None
+    run_times: Sequence[str] = ()
+    """The columns that hold the `--at` of a run."""
+    lock_order: int = 0
+    """Locks are taken in this order, then by name. A job that takes a lock while it holds others must keep to it."""
 
     @property
     def column_names(self) -> list[str]:
         return [column.name for column in self.columns]
+
+    @property
+    def personal_columns(self) -> list[str]:
+        if not self.personal:
+            return []
+        return ["user_id", *self.personal.cleared, *self.personal.rekeyed, *filter(None, [self.personal.attributes])]
 
     @property
     def ddl(self) -> str:

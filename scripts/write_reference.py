@@ -12,7 +12,7 @@ from conf.stored import why_unstored
 from jobs.graph import declared_tables, scheduled_jobs
 from jobs.ingest import INPUTS
 from schemas.ad_index import INT_ABS_INDEX
-from schemas.table import Table
+from schemas.table import Rule, Table
 from sidmill.kinds import model_kinds
 from sidmill.settings import Unstored
 from sidmill.training.folders import AD_INDEX
@@ -56,7 +56,14 @@ def _tables_page() -> Iterator[str]:
         for label, names in (("Key", table.key), ("Partitioned by", table.partition_by)):
             if names:
                 yield from (f"{label}: {', '.join(f'`{name}`' for name in names)}.", "")
-        for subject, rule in (("`export` writes", table.current_rows), ("`maintain` removes", table.retention)):
+        undo = table.undo if isinstance(table.undo, Rule) else None
+        if table.undo in ("cache", "kept"):
+            yield from ("`undo` leaves it as it is.", "")
+        for subject, rule in (
+            ("`export` writes", table.current_rows),
+            ("`maintain` removes", table.retention),
+            ("`undo`", undo),
+        ):
             if rule:
                 yield from (f"{subject} {rule.description}.", "")
         yield from ("| Column | Type | Meaning |", "| --- | --- | --- |")

@@ -21,7 +21,7 @@ ENTITY = r"&(?:#[0-9]{1,7}|#[xX][0-9a-fA-F]{1,6}|[a-zA-Z]{2,8}[0-9]{0,2});"
 
 
 def read_dates(texts: pa.Array) -> pa.Array:
-    """Each date with its month first and with its day first. A reading that is impossible is null."""
+    """Read each date with its month first and with its day first. A reading that is impossible is null."""
     return _by_distinct(texts, _readings, pa.list_(pa.date32()))
 
 
@@ -34,7 +34,7 @@ def read_attributes(texts: pa.Array) -> pa.Array:
 
 
 def plain_text(text: str) -> str:
-    """HTML as a browser would show it."""
+    """Return the text of HTML as a browser would show it."""
     # Shops escape their HTML once more for a feed.
     markup = html.unescape(text) if "<" not in text and re.search(r"&lt;/?[a-z]", text) else text
     reader = _TextReader()
@@ -65,7 +65,7 @@ class _TextReader(HTMLParser):
 
 
 def without_entities(text: str) -> str:
-    """Only those with their semicolon: `R&D&copy` is no HTML."""
+    """Decode only the entities that have their semicolon: `R&D&copy` is no HTML."""
     return re.sub(ENTITY, lambda found: html.unescape(found[0]), text)
 
 

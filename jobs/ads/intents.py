@@ -107,7 +107,12 @@ def _needs_a_model(warehouse: Warehouse, options: RunOptions) -> bool:
     return not (has_own_list(warehouse) or running_ads(warehouse.read(ADS), options.at).isEmpty())
 
 
-@job(name="intents", writes=[INTENT_VOCABULARY], parameters=lambda run, listed: {"list": content_digest(listed)})
+@job(
+    name="intents",
+    writes=[INTENT_VOCABULARY],
+    parameters=lambda run, listed: {"list": content_digest(listed)},
+    takes_input=lambda **_: True,
+)
 def _take(run: Run, *, listed: DataFrame) -> Vocabulary:
     return Vocabulary(**_publish(run, listed))
 

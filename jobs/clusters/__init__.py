@@ -12,6 +12,7 @@ from pyspark.sql import functions as F
 
 from jobs.clusters.candidates import find_candidates
 from jobs.clusters.cluster_ids import with_cluster_ids
+from jobs.clusters.comebacks import claimed_ids, former_rows
 from jobs.clusters.knowledge import GIVEN_PARTS, LABEL_PARTS, gather_knowledge
 from jobs.clusters.linkage import in_components, linked_offers
 from jobs.clusters.listings import listings_of
@@ -23,7 +24,7 @@ from jobs.core.results import Line, Outcome, Result
 from jobs.core.run import Run
 from jobs.files.reader import read_rows
 from jobs.files.writer import writable_suffix
-from schemas.clusters import CLUSTER_CHANGES, CLUSTER_TABLES, PRODUCT_CLUSTERS
+from schemas.clusters import CLUSTER_CHANGES, CLUSTER_TABLES, FORMER_CLUSTERS, PRODUCT_CLUSTERS
 from schemas.inputs import ITEMS
 from schemas.table import Check
 from sidmill.errors import InputError
@@ -40,6 +41,8 @@ class Clustered(Result):
     is_full_run: bool
     pairs_scored: int
     offers_relinked: int
+    offers_moved: int = 0
+    """How many offers are still there, and have another cluster id than before."""
     labels: int
 
     def lines(self, is_unchanged: bool) -> Iterator[Line]:
@@ -87,7 +90,14 @@ def clusters(
     return replace(outcome, lines=lines)
 
 
-@job(name="clusters", reads=[ITEMS], writes=CLUSTER_TABLES, settings=["clusters"], cadence="daily")
+@job(
+    name="clusters",
+    reads=[ITEMS],
+    writes=CLUSTER_TABLES,
+    settings=["clusters"],
+    cadence="daily",
+    takes_input=lambda **files: any(files.values()),
+)
 def _cluster(run: Run, *, given_rows: DataFrame | None, label_rows: DataFrame | None) -> Clustered:
     settings, items = run.settings.clusters, run.read(ITEMS)
     knowledge = gather_knowledge(run, given_rows, label_rows)
@@ -106,18 +116,34 @@ def _cluster(run: Run, *, given_rows: DataFrame | None, label_rows: DataFrame | 
 
     _refuse_runaways(run, linked, items)
     revision = version.number + 1 if version else 0
-    rows, changes = with_cluster_ids(linked, stored, revision, run.keep)
-    main: Change = Replace(PRODUCT_CLUSTERS, rows)
-    if stored is not None:
-        main = Merge(PRODUCT_CLUSTERS, rows, stored.join(linked, "item_id", "left_anti"))
-    history = Replace(CLUSTER_CHANGES, changes.withColumn("at", F.lit(run.at)), {"revision": str(revision)})
-    *_, relinked = run.publish(*knowledge.changes, *found.changes, history, main)
+    titled = linked.join(items.select("item_id", F.col("title").alias("clustered_title")), "item_id")
+    claimed = None
+    if stored is not None and run.version(FORMER_CLUSTERS):
+        # A killed run may have left rows of this revision.
+        former, overlap = (
+            run.read(FORMER_CLUSTERS).where(F.col("revision") < revision),
+            run.settings.sids.min_title_overlap,
+        )
+        claimed = claimed_ids(titled, stored, run.read(PRODUCT_CLUSTERS), former, overlap, run.keep)
+    rows, changes = with_cluster_ids(titled, stored, revision, run.keep, claimed)
+    of_revision = {"revision": str(revision)}
+    results: list[Change] = [Replace(CLUSTER_CHANGES, changes.withColumn("at", F.lit(run.at)), of_revision)]
+    moved = 0
+    if stored is None:
+        results.append(Replace(PRODUCT_CLUSTERS, rows))
+    else:
+        rows = run.keep(rows.select(*PRODUCT_CLUSTERS.column_names))
+        moved = stored.join(rows, "item_id", "left_semi").join(rows, ["item_id", "cluster_id"], "left_anti").count()
+        results.append(Replace(FORMER_CLUSTERS, former_rows(stored, rows, revision), of_revision))
+        results.append(Merge(PRODUCT_CLUSTERS, rows, stored.join(linked, "item_id", "left_anti")))
+    *_, relinked = run.publish(*knowledge.changes, *found.changes, *results)
     return Clustered(
         offers=offers,
         clusters=run.read(PRODUCT_CLUSTERS).select("cluster_id").distinct().count(),
         is_full_run=found.is_full_run,
         pairs_scored=found.pairs_scored,
         offers_relinked=relinked,
+        offers_moved=moved,
         labels=len(knowledge.labels),
     )
 

@@ -11,8 +11,10 @@ from typer.core import TyperGroup
 from jobs.commands.common import FORCE, JsonFlag, print_lines, spark_for, table_command
 from jobs.commands.signatures import keyword, own_parameters, with_parameters
 from jobs.core.options import Location, RunOptions
+from jobs.core.progress import log
 from jobs.core.results import Outcome
 
+EXIT_INTERRUPTED = 130
 SPARK_MODULES = ("delta", "py4j", "pyspark")
 
 
@@ -23,6 +25,15 @@ class WithJobs(TyperGroup):
         if name not in self.commands:
             self._add_jobs()
         return super().get_command(context, name)
+
+    def invoke(self, context: Any) -> Any:
+        try:
+            return super().invoke(context)
+        except BaseException as error:
+            if not _comes_from_ctrl_c(error):
+                raise
+            log.error("Interrupted. The same command goes on from here.")
+            raise typer.Exit(EXIT_INTERRUPTED) from None
 
     def list_commands(self, context: Any) -> list[str]:
         try:
@@ -39,6 +50,11 @@ class WithJobs(TyperGroup):
         for name, function in job_commands().items():
             derived.command(name, rich_help_panel="Jobs")(table_command(_command_of(function)))
         self.commands = {**typer.main.get_group(derived).commands, **self.commands}
+
+
+def _comes_from_ctrl_c(error: BaseException | None) -> bool:
+    """py4j turns an interrupted call into errors of its own."""
+    return error is not None and (isinstance(error, KeyboardInterrupt) or _comes_from_ctrl_c(error.__context__))
 
 
 def _command_of(function: Callable[..., Outcome]) -> Callable[..., None]:

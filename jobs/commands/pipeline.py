@@ -74,6 +74,10 @@ def _with_file_options(command: Callable[..., None]) -> Callable[..., None]:
                 "--allow-deletions", help="Accept a snapshot that deletes an unusual share of the items or ads."
             ),
         ] = False,
+        accept_changes: Annotated[
+            bool,
+            typer.Option("--accept-changes", help="Accept a file that rewrites, or loses a column of, many rows."),
+        ] = False,
         dry_run: Annotated[
             bool, typer.Option("--dry-run", help="Show the mapping, a few rows and the rejections. Write nothing.")
         ] = False,
@@ -91,6 +95,7 @@ def _with_file_options(command: Callable[..., None]) -> Callable[..., None]:
             until=parse_time(until, "--until"),
             source=source,
             allow_deletions=allow_deletions,
+            accept_changes=accept_changes,
         )
 
     with_files.__doc__ = command.__doc__

@@ -1,4 +1,4 @@
-"""The commands for running a warehouse: `status`, `settings`, `report` and `paths`."""
+"""The commands for looking after a warehouse."""
 
 import json
 from enum import StrEnum
@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from conf.loading import typed_values
-from jobs.commands.common import JsonFlag, spark_for, table_command
+from jobs.commands.common import JsonFlag, print_lines, spark_for, table_command
 from jobs.commands.summary import print_report
 from jobs.core.options import RunOptions
 from jobs.core.progress import duration
@@ -85,6 +85,48 @@ def settings_command(
             print(f"{row['name']:<34} {shown_value(row['value']):<24} {origin}")
     if not show_all:
         print("Every other setting has its default. --all lists them.")
+
+
+@app.command("history")
+@table_command
+def history_command(
+    options: RunOptions,
+    limit: Annotated[int, typer.Option(min=1, help="How many commands to show.")] = 20,
+    as_json: JsonFlag = False,
+) -> None:
+    """List the commands that changed the warehouse, newest first."""
+    from jobs.undo import history
+
+    rows = history(spark_for(options), options, limit)
+    if as_json:
+        print(json.dumps({"commands": rows}, indent=2, ensure_ascii=False))
+        return
+    for row in rows:
+        print(f"{row['number']:>5}  {row['at'][:19]}  {row['state']:<8} {row['command']}")
+        print(f"{'':<37}{', '.join(row['tables']) or 'only settings'}")
+    if not rows:
+        print("No command is on record.")
+
+
+@app.command("undo")
+@table_command
+def undo_command(
+    options: RunOptions,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what would change, and write nothing.")] = False,
+) -> None:
+    """Take back the newest command that changed the warehouse. Run it again for the one before."""
+    from jobs.undo import undo
+
+    print_lines(undo(spark_for(options), options, dry_run=dry_run).lines)
+
+
+@app.command("unfreeze")
+@table_command
+def unfreeze_command(options: RunOptions) -> None:
+    """Bring back a warehouse that a run with an --at in the future has frozen."""
+    from jobs.unfreeze import unfreeze
+
+    print_lines(unfreeze(spark_for(options), options).lines)
 
 
 @app.command("paths")

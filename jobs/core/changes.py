@@ -1,5 +1,7 @@
 """The ways to change a table, and how each is committed to Delta."""
 
+import json
+import re
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
@@ -10,10 +12,13 @@ from delta.tables import DeltaTable
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 
+from jobs.core import history
 from jobs.core.session import session_setting
-from jobs.core.warehouse import Version, Warehouse
+from jobs.core.warehouse import Warehouse
 from schemas.table import Table
+from sidmill.errors import InputError
 
+_DELTA_FILE = re.compile(r"part-\d+-[0-9a-f-]{36}[.-]c\d+\..*parquet")
 # Each column has one value, or some days.
 Partitions = Mapping[str, str | datetime | Sequence[date]]
 
@@ -57,11 +62,14 @@ def commit(warehouse: Warehouse, change: Change, note: str) -> None:
     if not warehouse.format_version():
         warehouse.mark_format()
     warehouse.confirm_lock(table.name)
-    if version := warehouse.version(table):
-        _add_new_columns(warehouse, table, version)
+    version = warehouse.version(table)
+    history.before_change(warehouse, table, version)
+    if warehouse.newest_commit(table) is None:
+        _refuse_users_folder(warehouse, table)
+    add_new_columns(warehouse, table)
     if isinstance(change, Merge) and version:
-        with _commit_note(warehouse.spark, note):
-            _merge(DeltaTable.forPath(warehouse.spark, path), change)
+        with noting(warehouse.spark, note):
+            _merge(delta_table(warehouse, table), change)
         return
     writer = change.rows.write.format("delta").partitionBy(*table.partition_by).option("userMetadata", note)
     if isinstance(change, Replace):
@@ -86,10 +94,11 @@ def expire(warehouse: Warehouse, table: Table, rows: Column | DataFrame) -> int:
     count = (stored.where(rows) if isinstance(rows, Column) else stored.join(rows, rows.columns, "left_semi")).count()
     if version and count:
         warehouse.confirm_lock(table.name)
-        _add_new_columns(warehouse, table, version)
-        target = DeltaTable.forPath(warehouse.spark, warehouse.path(table.name))
+        history.before_change(warehouse, table, version)
+        add_new_columns(warehouse, table)
+        target = delta_table(warehouse, table)
         # The table stays as of the time that it was.
-        with _commit_note(warehouse.spark, warehouse.commit_note(table, version) or ""):
+        with noting(warehouse.spark, json.dumps(warehouse.commit_note(table, version))):
             if isinstance(rows, Column):
                 target.delete(rows)
             else:
@@ -98,17 +107,54 @@ def expire(warehouse: Warehouse, table: Table, rows: Column | DataFrame) -> int:
     return count
 
 
-def _add_new_columns(warehouse: Warehouse, table: Table, version: Version) -> None:
+def delta_table(warehouse: Warehouse, table: Table) -> DeltaTable:
+    return DeltaTable.forPath(warehouse.spark, warehouse.path(table.name))
+
+
+def alter(warehouse: Warehouse, table: Table, clause: str) -> None:
+    warehouse.spark.sql(f"ALTER TABLE delta.`{warehouse.path(table.name).replace('`', '``')}` {clause}")
+
+
+def vacuum(warehouse: Warehouse, table: Table, hours: int) -> None:
+    """Delete the files that the table stopped using over that long ago."""
+    spark = warehouse.spark
+    with (
+        session_setting(spark, "spark.databricks.delta.retentionDurationCheck.enabled", "false"),
+        session_setting(spark, "spark.databricks.delta.vacuum.logging.enabled", "false"),
+        # It lists with 10,000 tasks by default.
+        session_setting(
+            spark,
+            "spark.sql.sources.parallelPartitionDiscovery.parallelism",
+            str(spark.sparkContext.defaultParallelism),
+        ),
+    ):
+        delta_table(warehouse, table).vacuum(hours)
+
+
+def _refuse_users_folder(warehouse: Warehouse, table: Table) -> None:
+    """A vacuum deletes every file in a table's folder that the table does not use."""
+    files, path = warehouse.files, warehouse.path(table.name)
+    found = files.walk(files.status(path)) if files.exists(path) else ()
+    if foreign := next((file for file in found if not _DELTA_FILE.fullmatch(file.name)), None):
+        raise InputError(
+            f"{warehouse.location}/{table.name} holds {foreign.name}, which sidmill did not write, and is where the "
+            f"table {table.name} would go. Move that folder, or give another --warehouse."
+        )
+
+
+def add_new_columns(warehouse: Warehouse, table: Table) -> None:
     """Give a stored table the columns that were declared since. That is one commit, so a kill leaves it whole."""
-    stored = warehouse.read_as_stored(table, version).columns
+    if (newest := warehouse.newest_commit(table)) is None:
+        return
+    stored, version = warehouse.read_as_stored(table, newest).columns, warehouse.version(table)
     missing = [column for column in table.columns if column.name not in stored]
     if not missing:
         return
     path = warehouse.path(table.name)
-    with _commit_note(warehouse.spark, warehouse.commit_note(table, version) or ""):
-        if all(column.backfill == "NULL" for column in missing):
+    with noting(warehouse.spark, json.dumps(warehouse.commit_note(table, version))):
+        if version is None or all(column.backfill == "NULL" for column in missing):
             added = ", ".join(f"`{column.name}` {column.type}" for column in missing)
-            warehouse.spark.sql(f"ALTER TABLE delta.`{path.replace('`', '``')}` ADD COLUMNS ({added})")
+            alter(warehouse, table, f"ADD COLUMNS ({added})")
         else:
             writer = warehouse.read_version(table, version).write.format("delta").partitionBy(*table.partition_by)
             writer.options(overwriteSchema=True, partitionOverwriteMode="static").save(path, mode="overwrite")
@@ -141,6 +187,6 @@ def _sql_literal(value: str | date) -> str:
     return f"CAST(X'{value.encode().hex()}' AS STRING)"
 
 
-def _commit_note(spark: SparkSession, note: str) -> AbstractContextManager[None]:
-    """MERGE and DELETE take their note from the session alone."""
+def noting(spark: SparkSession, note: str) -> AbstractContextManager[None]:
+    """Give the block's commits a note. MERGE and DELETE take their note from the session alone."""
     return session_setting(spark, "spark.databricks.delta.commitInfo.userMetadata", note)

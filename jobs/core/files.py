@@ -176,6 +176,17 @@ class Files:
         system, location = self._locate(path)
         system.delete(location, True)
 
+    def delete_empty_folders(self, folder: str) -> None:
+        """Delete each folder at or below this one that holds no file."""
+        if not self.exists(folder):
+            return
+        if not self.has_file(self.status(folder)):
+            self.delete(folder)
+            return
+        for child in self.children(folder):
+            if child.is_folder:
+                self.delete_empty_folders(child.path)
+
     def _locate(self, path: str) -> tuple[Any, Any]:
         if path.startswith("s3a://"):
             load_s3a(self._context)

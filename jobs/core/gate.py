@@ -42,8 +42,13 @@ class CheckResult:
         return "\n".join(filter(None, lines))
 
 
-def validate(table_name: str, rows: DataFrame, checks: Sequence[Check], *, may_be_empty: bool) -> list[CheckResult]:
-    """Return the outcome of `has_rows`, then of each check. Columns that start with `_` stay out of the examples."""
+def validate(
+    table_name: str, rows: DataFrame, checks: Sequence[Check], *, may_be_empty: bool, hidden: Sequence[str] = ()
+) -> list[CheckResult]:
+    """Return the outcome of `has_rows`, then of each check.
+
+    The `hidden` columns, and those that start with `_`, stay out of the examples.
+    """
     fails = {check.name: ~F.coalesce(F.expr(check.condition), F.lit(True)) for check in checks}
     flags = rows.select(*(failed.cast("int").alias(name) for name, failed in fails.items()))
     (has_rows, row_count), *outcomes = _run_expectations(flags, checks, min_rows=0 if may_be_empty else 1)
@@ -51,7 +56,8 @@ def validate(table_name: str, rows: DataFrame, checks: Sequence[Check], *, may_b
     results = [CheckResult(table_name, Check("has_rows", "true"), has_rows, row_count, 0)]
     if row_count:
         for check, (passed, failed_share) in zip(checks, outcomes, strict=True):
-            examples = [] if passed else _examples(rows.where(fails[check.name]))
+            passed = passed or round(failed_share * row_count) <= check.spared_rows
+            examples = [] if passed else _examples(rows.where(fails[check.name]).drop(*hidden))
             results.append(CheckResult(table_name, check, passed, row_count, round(failed_share * row_count), examples))
     return results
 

@@ -9,6 +9,7 @@ from pyspark.sql import SparkSession
 from conf.loading import Values, is_under, values_of
 from conf.settings import Settings
 from conf.stored import why_unstored
+from jobs.core.commands import as_command, recorded
 from jobs.core.options import RunOptions
 from jobs.core.results import Outcome, Result
 from jobs.core.state import LastRun, job_key
@@ -52,6 +53,8 @@ class Job:
     always_runs: bool = False
     needs_as_of: Sequence[Table] = ()
     """These inputs keep no history, so one that is newer than `--at` stops the job."""
+    takes_input: Callable[..., object] = lambda **_: False
+    """Whether, with these options, the job is given something that would be lost if it did nothing."""
     records_skips: bool = False
     """Whether a skipped run still moves the job's time forward."""
     only_moves_forward: bool = True
@@ -60,7 +63,9 @@ class Job:
     def __call__(self, spark: SparkSession, options: RunOptions, **arguments: Any) -> Outcome:
         from jobs.core.runner import run_job
 
-        return run_job(self, Warehouse(spark, options.warehouse), options, arguments)
+        warehouse = Warehouse(spark, options.warehouse)
+        with as_command(warehouse, options, self.name, arguments):
+            return run_job(self, warehouse, options, arguments)
 
     @property
     def key(self) -> str:
@@ -110,4 +115,4 @@ def job(*, name: str | None = None, **declared: Any) -> Callable[[Callable[..., 
 def command(function: Function) -> Function:
     """Mark a function of `(spark, options)` as the command of its name, where that has to choose among jobs."""
     function.is_command = True  # type: ignore[attr-defined]
-    return function
+    return recorded(function)

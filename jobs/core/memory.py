@@ -8,6 +8,7 @@ from typing import Any
 from conf.loading import settings_from
 from conf.settings import Settings
 from conf.stored import EVERYWHERE
+from jobs.core import history
 from jobs.core.format_1 import state_from_runs
 from jobs.core.options import RunOptions
 from jobs.core.progress import log
@@ -24,22 +25,24 @@ def recall(warehouse: Warehouse) -> State:
         return state_from_runs(warehouse)
     if not warehouse.files.exists(warehouse.path(STATE_FILE)):
         return State()
-    return State.model_validate_json(warehouse.files.read(warehouse.path(STATE_FILE)))
+    return warehouse.read_model(State, STATE_FILE)
 
 
 @contextmanager
-def changing_state(warehouse: Warehouse) -> Iterator[State]:
-    """Yield the state to be changed in place, then store it and say which settings changed. Take no lock inside."""
+def changing_state(warehouse: Warehouse, *, is_quiet: bool = False) -> Iterator[State]:
+    """Yield the state to be changed in place, then store it and say which settings changed. Lock no table inside."""
     with warehouse.locked([_LOCK]):
         state = recall(warehouse)
         before = state.settings.model_copy(deep=True)
         yield state
+        if state.settings.changes_since(before):
+            history.before_change(warehouse)
         warehouse.confirm_lock(_LOCK)
         warehouse.files.write(warehouse.path(STATE_FILE), state.model_dump_json(indent=1).encode())
         # The marker comes second. After a kill between the two, the warehouse is still whole in its old format.
         if warehouse.format_version() != FORMAT_VERSION:
             warehouse.mark_format()
-    for change in state.settings.changes_since(before):
+    for change in [] if is_quiet else state.settings.changes_since(before):
         log.info("settings: %s", described_change(*change))
 
 

@@ -114,7 +114,8 @@ class Run:
         stored = self.read(table) if self.version(table) else None
         rows, key_checks = with_key_checks(change, stored)
         may_be_empty = table.may_be_empty or not (stored is None or isinstance(change, Replace))
-        return validate(table.name, rows, [*table.row_checks, *key_checks], may_be_empty=may_be_empty)
+        checks = [*table.row_checks, *key_checks]
+        return validate(table.name, rows, checks, may_be_empty=may_be_empty, hidden=table.personal_columns)
 
     def _judge(self, results: Sequence[CheckResult]) -> None:
         self.results += results

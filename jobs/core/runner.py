@@ -11,6 +11,7 @@ from typing import Any
 
 from conf.stored import EVERYWHERE
 from jobs.core import logs
+from jobs.core.commands import latest_possible_time, why_frozen
 from jobs.core.executors import input_errors_from_executors
 from jobs.core.job import Job
 from jobs.core.memory import changing_state, migrate, recall
@@ -30,12 +31,8 @@ def run_job(job: Job, warehouse: Warehouse, options: RunOptions, arguments: Mapp
         warehouse.require(table)
     with warehouse.locked(job.writes):
         run = new_run(job, warehouse, options)
-        newest = _newest_time(job, run)
-        if newest and options.at < newest:
-            log.warning(
-                f"{job.key}: nothing changed, as --at {options.at.isoformat()} is older than "
-                f"{newest.isoformat()}, which the warehouse has already reached"
-            )
+        if why := why_outdated(job, run, arguments):
+            log.warning(f"{job.key}: nothing changed, as {why}")
             return Outcome.of("outdated", job.result_of(run.last) if run.last else None)
         parameters = dict(job.parameters(run, **arguments)) if job.parameters else {}
         # A job that declares no parameters cannot tell whether its options differ from last time's.
@@ -51,10 +48,10 @@ def run_job(job: Job, warehouse: Warehouse, options: RunOptions, arguments: Mapp
         try:
             with _scratch_space(run), input_errors_from_executors():
                 result = job.work(run, **arguments)
-        except InputError:
-            raise
         except Exception as error:
-            recorder.failed(error)
+            # Bad input that changed nothing is no event in the warehouse's life.
+            if run.committed or not isinstance(error, InputError):
+                recorder.failed(error)
             raise
         recorder.done(result)
         return Outcome.of("done", result)
@@ -175,14 +172,22 @@ def _versions(run: Run, tables: Iterable[Table]) -> dict[str, Version | None]:
     return {table.name: run.version(table) for table in tables}
 
 
-def _newest_time(job: Job, run: Run) -> datetime | None:
-    """Return the time that the job may not go back before."""
+def why_outdated(job: Job, run: Run, arguments: Mapping[str, Any]) -> str | None:
+    """Say why the job may not go back to `--at`. Where that would drop the user's input, raise instead."""
     if not job.only_moves_forward:
         return None
     own = note_of(run.warehouse, job.writes[-1], run.version(job.writes[-1]))
     of_inputs = (note_of(run.warehouse, table, run.inputs[table]) for table in job.needs_as_of)
     reached = [run.last, own if own and own.scope == job.scope else None, *of_inputs]
-    return max((each.at for each in reached if each), default=None)
+    newest = max((each.at for each in reached if each), default=run.at)
+    if newest > latest_possible_time():
+        raise InputError(why_frozen(newest, run.options))
+    if run.at >= newest:
+        return None
+    why = f"--at {run.at.isoformat()} is older than {newest.isoformat()}, which the warehouse has already reached"
+    if job.takes_input(**arguments):
+        raise InputError(f"{job.key} cannot apply what it was given, as {why}. Leave out --at to apply it now.")
+    return why
 
 
 @contextmanager

@@ -49,6 +49,12 @@ class State(BaseModel):
     last_runs: dict[str, LastRun] = Field(default_factory=dict)
     failures: dict[str, Failure] = Field(default_factory=dict)
     """The failure of each job that has not succeeded since."""
+    undoing: list[int] = Field(default_factory=list)
+    """The commands that an `undo` began to take back, and has not finished with."""
+    erased: int | None = None
+    """The version of `deleted_users` whose users have left every table."""
+    purged: int | None = None
+    """The version of `deleted_users` whose users have left every file."""
 
 
 def job_key(name: str, scope: str) -> str:

@@ -6,9 +6,10 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from py4j.protocol import Py4JJavaError
+from pydantic import BaseModel, ValidationError
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
@@ -24,7 +25,10 @@ FORMAT_VERSION = 2
 MARKER = "_sidmill.json"
 # These are Delta's names for commits that change no row.
 _UPKEEP = ("ADD COLUMNS", "OPTIMIZE", "VACUUM START", "VACUUM END")
+# A commit whose note has this entry stands for that earlier version, or with null for the time before the table.
+SAME_AS = "same_as"
 
+Model = TypeVar("Model", bound=BaseModel)
 _commit_infos: dict[tuple[str, int], dict[str, Any]] = {}
 
 
@@ -38,6 +42,8 @@ class Version:
     """The time in that commit, which tells a table from one that was deleted and built up to the same number."""
     snapshot: int = field(compare=False, repr=False)
     """The number of the commit to read, since an earlier one's files may have been vacuumed."""
+    noted: int = field(default=0, compare=False, repr=False)
+    """The number of the commit whose note describes this version."""
 
 
 class Warehouse:
@@ -69,7 +75,20 @@ class Warehouse:
         """Return the format that the warehouse is stored in, or None if nothing has been written to it."""
         if not self.files.exists(self.path(MARKER)):
             return None
-        return json.loads(self.files.read(self.path(MARKER)))["format_version"]
+        try:
+            return int(json.loads(self.files.read(self.path(MARKER)))["format_version"])
+        except (KeyError, TypeError, ValueError):
+            raise InputError(
+                f"{self.location}/{MARKER} is damaged. Restore it, or make it read "
+                f'{{"format_version": N}}, where N is {FORMAT_VERSION} if the folder has a _state.json and else 1.'
+            ) from None
+
+    def read_model(self, model: type[Model], name: str) -> Model:
+        """Read one of the warehouse's own JSON files."""
+        try:
+            return model.model_validate_json(self.files.read(self.path(name)))
+        except ValidationError:
+            raise InputError(f"{self.location}/{name} is damaged. Restore it from a backup.") from None
 
     def path(self, name: str) -> str:
         return f"{self.root}/{name}"
@@ -78,7 +97,11 @@ class Warehouse:
         return self.path(f"_scratch/{main_table.name}")
 
     def version(self, table: Table) -> Version | None:
-        """Find the newest commit without a Spark job. Return None if the table does not exist."""
+        """Find the table's version without a Spark job. Return None if it was never made, or if that was undone."""
+        newest = self.newest_commit(table)
+        return None if newest is None else self._last_change(table, newest)
+
+    def newest_commit(self, table: Table) -> int | None:
         log_folder = self.path(f"{table.name}/_delta_log")
         if not self.files.exists(log_folder):
             return None
@@ -92,7 +115,7 @@ class Warehouse:
             return None
         while self.files.exists(self._commit_file(table, number + 1)):
             number += 1
-        return self._last_change(table, number)
+        return number
 
     def require(self, table: Table) -> Version:
         version = self.version(table)
@@ -108,24 +131,27 @@ class Warehouse:
         """A column that was declared after this version was written has its backfill."""
         if version is None:
             return from_rows(self.spark, table)
-        rows = self.read_as_stored(table, version)
+        rows = self.read_as_stored(table, version.snapshot)
         missing = [column for column in table.columns if column.name not in rows.columns]
         backfills = {column.name: F.expr(column.backfill).cast(column.type) for column in missing}
         return rows.withColumns(backfills).select(*table.column_names) if missing else rows
 
-    def read_as_stored(self, table: Table, version: Version) -> DataFrame:
-        return self.spark.read.format("delta").option("versionAsOf", version.snapshot).load(self.path(table.name))
+    def read_as_stored(self, table: Table, commit: int) -> DataFrame:
+        return self.spark.read.format("delta").option("versionAsOf", commit).load(self.path(table.name))
 
-    def commit_note(self, table: Table, version: Version) -> str | None:
-        """Return the `userMetadata` of a version's commit."""
-        return self._commit_info(table, version.number).get("userMetadata")
+    def commit_note(self, table: Table, version: Version | None) -> dict[str, Any]:
+        """Return what the run behind a version noted in its commit. Another tool's commit has no note."""
+        note = _parsed_note(self._commit_info(table, version.noted)) if version else {}
+        return {name: value for name, value in note.items() if name != SAME_AS}
 
     @contextmanager
     def locked(self, tables: Iterable[Table | str]) -> Iterator[None]:
         """Be the one writer of these tables, after any other. The locks of a killed process free themselves."""
         with ExitStack() as held:
             # Everyone takes locks in one order, so that no two jobs wait for each other.
-            for name in sorted(table if isinstance(table, str) else table.name for table in tables):
+            for _, name in sorted(
+                (0, each) if isinstance(each, str) else (each.lock_order, each.name) for each in tables
+            ):
                 lock = self._lock(name)
                 if not lock.acquire(2):
                     log.info("Waiting for another job that is writing %s", name)
@@ -154,12 +180,14 @@ class Warehouse:
         except OSError as error:
             raise InputError(f"Cannot write to {self.location}: {error.strerror}. Give another --warehouse.") from None
 
-    def _last_change(self, table: Table, snapshot: int) -> Version:
+    def _last_change(self, table: Table, snapshot: int) -> Version | None:
         number = snapshot
         while True:
             info = self._commit_info(table, number)
+            if SAME_AS in (note := _parsed_note(info)):
+                return note[SAME_AS] and Version(note[SAME_AS][0], note[SAME_AS][1], snapshot, number)
             if not (info.get("operation") in _UPKEEP and self.files.exists(self._commit_file(table, number - 1))):
-                return Version(number, info["timestamp"], snapshot)
+                return Version(number, info["timestamp"], snapshot, number)
             number -= 1
 
     def _commit_info(self, table: Table, number: int) -> dict[str, Any]:
@@ -172,3 +200,10 @@ class Warehouse:
                 info |= json.loads(self.files.read(path, 1 << 16).partition(b"\n")[0]).get("commitInfo", {})
             _commit_infos[path, modified_ms] = info
         return _commit_infos[path, modified_ms]
+
+
+def _parsed_note(commit_info: dict[str, Any]) -> dict[str, Any]:
+    with suppress(ValueError):
+        if isinstance(note := json.loads(commit_info.get("userMetadata", "")), dict):
+            return note
+    return {}

@@ -7,6 +7,7 @@ from typing import Any
 
 from pyspark.sql import SparkSession
 
+from jobs.core.commands import recorded
 from jobs.core.memory import recall, settings_in_force
 from jobs.core.notes import note_of
 from jobs.core.options import Location, RunOptions, in_utc
@@ -21,6 +22,7 @@ from jobs.ingest.job import InputJob
 from jobs.ingest.queries import Queries
 from jobs.ingest.users import Users
 from jobs.ingest.verdicts import DEFAULT_SOURCE
+from jobs.privacy.erase import erase_deleted_users
 from schemas.table import Table
 from sidmill.errors import InputError
 
@@ -35,6 +37,7 @@ INPUTS: dict[str, type[Input]] = {
 }
 
 
+@recorded
 def ingest(
     spark: SparkSession,
     options: RunOptions,
@@ -44,6 +47,7 @@ def ingest(
     until: datetime | None = None,
     source: str | None = None,
     allow_deletions: bool = False,
+    accept_changes: bool = False,
     dry_run: bool = False,
     **files: Location | None,
 ) -> dict[str, Outcome]:
@@ -66,9 +70,10 @@ def ingest(
     since, until = since and in_utc(since), until and in_utc(until)
     if since and until and since >= until:
         raise InputError("--since must be before --until.")
+    confirmed = {"allow_deletions": allow_deletions, "accept_changes": accept_changes}
     own_options: dict[type[Input], dict[str, Any]] = {
-        Catalog: {"has_only_changes": "changes" in paths, "allow_deletions": allow_deletions},
-        Ads: {"allow_deletions": allow_deletions},
+        Catalog: {"has_only_changes": "changes" in paths, **confirmed},
+        Ads: confirmed,
         Events: {"event_type": event_type, "interval": Interval(since, until) if since or until else None},
     }
 
@@ -85,7 +90,9 @@ def ingest(
             return {table: job.preview() for table, job in jobs.items()}
         for job in jobs.values():
             job.prepare()
-        return {table: job.run() for table, job in jobs.items()}
+        outcomes = {table: job.run() for table, job in jobs.items()}
+    erase_deleted_users(warehouse)
+    return outcomes
 
 
 def _default_source(warehouse: Warehouse, table: Table) -> str:

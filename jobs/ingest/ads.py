@@ -6,14 +6,16 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from jobs.core.changes import Merge
+from jobs.core.run import Run
 from jobs.files.fields import mapped_parts
 from jobs.ingest import values, verdicts
 from jobs.ingest.catalog import MAX_ID_CHARS, MAX_TITLE_CHARS
+from jobs.ingest.garbled import lost_columns_gate
 from jobs.ingest.inputs import Input, Plan, Target
 from jobs.ingest.prices import with_amounts
 from jobs.ingest.reading import Reader, Reading
 from jobs.ingest.result import Ingested
-from jobs.ingest.times import with_times
+from jobs.ingest.times import EARLIEST, FAR_FUTURE, with_times
 from schemas.inputs import ADS
 from schemas.table import Check
 from udfs.columns import over_batches
@@ -62,6 +64,11 @@ def cleaned_ads(rows: DataFrame, *, source: str) -> DataFrame:
             **unreadable,
         }
     )
+    # Feeds say "always" and "never" with the year 1 and the year 9999.
+    new |= {
+        name: F.when(new[name].between(F.lit(EARLIEST), F.lit(FAR_FUTURE)), new[name])
+        for name in ("starts_at", "ends_at")
+    }
     return rows.withColumns({**new, "is_deleted": is_deleted, "reason": reason, "source": F.lit(source)})
 
 
@@ -70,6 +77,7 @@ class Ads(Input):
     table = ADS
     settings_used = ("ads", "timezone", "date_order", "decimal_mark", "max_deleted_share")
     allow_deletions: bool
+    accept_changes: bool
 
     @property
     def is_snapshot(self) -> bool:
@@ -81,13 +89,13 @@ class Ads(Input):
             mapped_parts(settings.ads, "ingest.ads", required, usual_names=USUAL_NAMES, as_pairs=["targeting"])
         )
         priced = with_amounts(read.rows, settings.decimal_mark, "bid")
-        return read.with_rows(with_times(priced, ["starts_at", "ends_at"], settings))
+        return read.with_rows(with_times(priced, ["starts_at", "ends_at"], settings, ends=["ends_at"]))
 
-    def judge(self, rows: DataFrame, stored: DataFrame) -> DataFrame:
+    def judge(self, rows: DataFrame, run: Run) -> DataFrame:
         return verdicts.with_verdicts(cleaned_ads(rows, source=self.source), ["ad_id"], [*VALUE_COLUMNS, "is_deleted"])
 
     def plan(self, judged: DataFrame, target: Target) -> Plan:
-        at = F.lit(target.at)
+        at = F.lit(target.run.at)
         current = target.rows.where(F.col("valid_to").isNull() & (F.col("source") == self.source))
         fates = target.keep(verdicts.with_survival(current, judged, "ad_id", is_snapshot=True))
         gates = []
@@ -96,6 +104,8 @@ class Ads(Input):
 
         live = judged.where((F.col("verdict") == "kept") & ~F.col("is_deleted"))
         new = target.keep(verdicts.changed_rows(live, fates, ADS, ignoring=["valid_from", "valid_to"]))
+        if target.exists and not (self.accept_changes or new.join(fates, "ad_id", "left_semi").isEmpty()):
+            gates.append(lost_columns_gate(fates, new, "ad_id", target.watched(VALUE_COLUMNS), target.lost_fields))
         deleted = fates.where(~F.col("stays"))
         ended = deleted.unionByName(fates.join(new, "ad_id", "left_semi"))
         begun = new.withColumns({"valid_from": at, "valid_to": F.lit(None).cast("timestamp")})

@@ -6,7 +6,9 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from jobs.core.changes import Merge
+from jobs.core.run import Run
 from jobs.ingest import columns, shopify, values, verdicts
+from jobs.ingest.garbled import lost_columns_gate, rewritten_gate
 from jobs.ingest.inputs import Input, Plan, Target
 from jobs.ingest.prices import with_amounts
 from jobs.ingest.reading import Reader, Reading
@@ -72,9 +74,10 @@ def cleaned_items(rows: DataFrame, stored: DataFrame, *, source: str, is_snapsho
 @dataclass(frozen=True, kw_only=True)
 class Catalog(Input):
     table = ITEMS
-    settings_used = ("catalog", "decimal_mark", "max_deleted_share")
+    settings_used = ("catalog", "decimal_mark", "max_deleted_share", "max_rewritten_share")
     has_only_changes: bool
     allow_deletions: bool
+    accept_changes: bool
 
     @property
     def is_snapshot(self) -> bool:
@@ -96,8 +99,8 @@ class Catalog(Input):
             )
         return read.with_rows(with_amounts(read.rows, self.settings.decimal_mark))
 
-    def judge(self, rows: DataFrame, stored: DataFrame) -> DataFrame:
-        cleaned = cleaned_items(rows, stored, source=self.source, is_snapshot=self.is_snapshot)
+    def judge(self, rows: DataFrame, run: Run) -> DataFrame:
+        cleaned = cleaned_items(rows, run.read(ITEMS), source=self.source, is_snapshot=self.is_snapshot)
         return verdicts.with_verdicts(cleaned, ITEMS.key, [*VALUE_COLUMNS, "is_deleted"])
 
     def plan(self, judged: DataFrame, target: Target) -> Plan:
@@ -105,8 +108,13 @@ class Catalog(Input):
         changed = verdicts.changed_rows(live, target.rows, ITEMS)
         if not target.exists:
             return Plan(Merge(ITEMS, changed), deleted=target.rows)
-        own = target.rows.where(F.col("source") == self.source).select("item_id", "title")
-        fates = target.keep(verdicts.with_survival(own, judged, "item_id", is_snapshot=self.is_snapshot))
+        own, changed = (
+            target.rows.where(F.col("source") == self.source),
+            target.keep(changed.select(*ITEMS.column_names)),
+        )
+        fates = target.keep(
+            verdicts.with_survival(own.select("item_id", "title"), judged, "item_id", is_snapshot=self.is_snapshot)
+        )
         gates = []
         if self.is_snapshot and not self.allow_deletions:
             advice = (
@@ -115,5 +123,12 @@ class Catalog(Input):
             )
             stays = Check("item_stays", "_stays", self.settings.max_deleted_share, advice=advice)
             gates.append((fates.withColumnRenamed("stays", "_stays"), stays))
+        if not (self.accept_changes or changed.join(own, "item_id", "left_semi").isEmpty()):
+            overlap = target.run.settings.sids.min_title_overlap
+            gates.append(rewritten_gate(own, changed, self.settings.max_rewritten_share, overlap))
+            if self.is_snapshot:
+                gates.append(
+                    lost_columns_gate(own, changed, "item_id", target.watched(VALUE_COLUMNS), target.lost_fields)
+                )
         deleted = fates.where(~F.col("stays"))
         return Plan(Merge(ITEMS, changed, deleted), gates, deleted)

@@ -2,22 +2,25 @@
 
 import re
 from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
 
 from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 
 from conf.ingest import EventColumns, EventNames
 from jobs.core.changes import Insert
+from jobs.core.run import Run
 from jobs.files.fields import Part, mapped_parts
 from jobs.ingest import values, verdicts
-from jobs.ingest.inputs import Input, Plan, Target
+from jobs.ingest.inputs import Input, Plan, Target, only_what_was_read
 from jobs.ingest.interval import Interval
 from jobs.ingest.prices import with_amounts
 from jobs.ingest.queries import MAX_QUERY_CHARS
 from jobs.ingest.reading import Reader, Reading
 from jobs.ingest.result import Ingested
-from jobs.ingest.times import utc_day, with_times
-from schemas.inputs import EVENT_TYPES, EVENTS
+from jobs.ingest.times import EARLIEST, utc_day, with_times
+from jobs.privacy.erase import DeletedUsers
+from schemas.inputs import DELETED_USERS, EVENT_TYPES, EVENTS
 from sidmill.errors import InputError
 
 USUAL_NAMES = {
@@ -33,6 +36,8 @@ USUAL_NAMES = {
     "quantity": "qty",
 }
 VALUE_COLUMNS = [name for name in EVENTS.column_names if name not in ("event_id", "day")]
+# A log may be ingested for an `--at` long before its end, but not this long.
+MAX_LEAD = timedelta(days=3_650)
 
 
 def event_parts(mapping: EventColumns, event_type: str | None) -> list[Part]:
@@ -50,7 +55,9 @@ def event_type_named(word: str, names: EventNames) -> str:
     return found
 
 
-def cleaned_events(rows: DataFrame, *, source: str, names: EventNames, event_type: str | None) -> DataFrame:
+def cleaned_events(
+    rows: DataFrame, *, source: str, names: EventNames, event_type: str | None, at: datetime
+) -> DataFrame:
     """Give rows that have their amounts and times the values of `events`, and any `reason` to reject them."""
 
     def own_id(name: str) -> Column:
@@ -78,6 +85,10 @@ def cleaned_events(rows: DataFrame, *, source: str, names: EventNames, event_typ
         {
             "missing_event_time": values.is_blank(F.col("event_time")),
             **unreadable,
+            **{
+                f"impossible_{name}": ~new[name].between(F.lit(EARLIEST), F.lit(at + MAX_LEAD))
+                for name in ("event_time", "request_time")
+            },
             "unknown_event_type": new["event_type"].isNull(),
             "missing_item_id_and_ad_id": new["item_id"].isNull() & new["ad_id"].isNull(),
             "query_too_long": F.length(new["query"]) > MAX_QUERY_CHARS,
@@ -101,6 +112,8 @@ def with_event_ids(events: DataFrame, source: str) -> DataFrame:
 class Events(Input):
     table = EVENTS
     settings_used = ("events", "event_names", "timezone", "date_order", "decimal_mark")
+    may_read = (DELETED_USERS,)
+    may_be_personal = True
     event_type: str | None
     interval: Interval | None
 
@@ -115,18 +128,21 @@ class Events(Input):
         time_parts = [part for part in parts if part.field == "event_time"]
         if interval and len(time_parts) == 1:
             shapes = [interval.narrowed(shape, *time_parts) for shape in shapes]
-        read = reader.read(parts, shapes, may_be_empty=interval is not None)
+        read = only_what_was_read(reader.read(parts, shapes, may_be_empty=interval is not None))
         priced = with_amounts(read.rows, settings.decimal_mark, "spend")
         rows = with_times(priced, ["event_time", "request_time"], settings)
         return read.with_rows(interval.of(rows), name=f"{read.name}{interval}") if interval else read.with_rows(rows)
 
-    def judge(self, rows: DataFrame, stored: DataFrame) -> DataFrame:
+    def judge(self, rows: DataFrame, run: Run) -> DataFrame:
         cleaned = cleaned_events(
-            rows, source=self.source, names=self.settings.event_names, event_type=self._given_type()
+            rows, source=self.source, names=self.settings.event_names, event_type=self._given_type(), at=run.at
         )
+        cleaned = DeletedUsers(run.warehouse).without_them(cleaned, EVENTS)
         # A rejected row without an id would otherwise share one task with all the others.
         spread = cleaned.withColumn("key", F.coalesce("event_id", F.concat(F.lit("\0"), "raw_row")))
-        known = stored.select(F.col("event_id").alias("key"), verdicts.row_hash(VALUE_COLUMNS).alias("stored"))
+        known = run.read(EVENTS).select(
+            F.col("event_id").alias("key"), verdicts.row_hash(VALUE_COLUMNS).alias("stored")
+        )
         conflicts = F.when(F.col("stored") != verdicts.row_hash(VALUE_COLUMNS), "conflicting_id")
         compared = spread.join(known, "key", "left").withColumn("reason", F.coalesce("reason", conflicts))
         return verdicts.with_verdicts(compared, ["key"], VALUE_COLUMNS)

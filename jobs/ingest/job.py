@@ -15,13 +15,14 @@ from jobs.core.job import Job
 from jobs.core.options import RunOptions
 from jobs.core.results import Outcome
 from jobs.core.run import Run
-from jobs.core.runner import is_fresh, new_run
+from jobs.core.runner import is_fresh, new_run, why_outdated
 from jobs.core.warehouse import Warehouse
 from jobs.ingest import verdicts
 from jobs.ingest.inputs import Input, Target
 from jobs.ingest.reading import Reader, Reading
-from jobs.ingest.result import Ingested, Preview
+from jobs.ingest.result import Ingested, Preview, Tally
 from schemas.inputs import EVENTS, REJECTED_ROWS
+from schemas.table import Check
 
 ROWS_SHOWN = 5
 REJECTIONS_SHOWN = 3
@@ -40,11 +41,14 @@ class InputJob:
             work=self._publish,
             name="ingest",
             scope=f"{given.table.name}/{given.source}",
-            writes=[given.table],
+            may_read=given.may_read,
+            writes=[*given.also_writes, given.table],
             shares=[REJECTED_ROWS],
             settings=[f"ingest.{name}" for name in (*given.settings_used, *_SETTINGS_OF_EVERY_INPUT)],
             stores_by_scope=True,
             parameters=self._parameters_for,
+            logic=2,
+            takes_input=lambda: not given.is_snapshot,
             records_skips=True,
             only_moves_forward=given.table is not EVENTS,
         )
@@ -53,6 +57,8 @@ class InputJob:
 
     def prepare(self) -> None:
         """Read the file, unless its bytes are those of the last run and nothing else has changed."""
+        # A file that is too old to be applied stops the command before any other file is published.
+        why_outdated(self._job, self._unlocked, {})
         files, last = self._reader.bytes_digest(), self._unlocked.last
         self._memo = {"files": files, "mode": self._given.mode}
         if files and last and last.memo == self._memo and is_fresh(self._job, self._unlocked):
@@ -62,15 +68,18 @@ class InputJob:
             self._parameters = {"input": self._reading.name, "digest": rows_digest, "mode": self._given.mode}
 
     def run(self) -> Outcome:
-        return self._labelled(self._job(self._warehouse.spark, self._options))
+        outcome = self._job(self._warehouse.spark, self._options)
+        if outcome.status == "outdated":
+            outcome = replace(outcome, lines=[("", "NOT ingested, as the warehouse has a newer snapshot")])
+        return self._labelled(outcome)
 
     def preview(self) -> Outcome:
         """Judge and gate the rows as `run` would, and write nothing."""
         given, table, run = self._given, self._given.table, self._unlocked
-        judged = self._reader.cached(given.judge(self._reading.rows, run.read(table)))
+        judged = self._reader.cached(given.judge(self._reading.rows, run))
         counts = verdicts.counted(judged)
-        plan = given.plan(judged, Target(run.read(table), bool(run.version(table)), run.at, self._reader.cached))
-        gates = [verdicts.rejection_gate(judged, counts, given.settings.max_rejected_share), *plan.gates]
+        plan = given.plan(judged, self._target(run, is_dry_run=True))
+        gates = [self._rejection_gate(judged, counts), *plan.gates]
         results = [result for rows, check in gates for result in validate(table.name, rows, [check], may_be_empty=True)]
         shown = [name for name in table.column_names if name in judged.columns and name != "source"]
         kept = judged.where(F.col("verdict") == "kept").orderBy("file", "line", shown[0]).select(*shown)
@@ -78,6 +87,7 @@ class InputJob:
             **counts.counts,
             **_deleted(plan.deleted),
             columns=self._reading.columns,
+            notes=list(plan.notes),
             rows=to_rows(kept.limit(ROWS_SHOWN)),
             rejected=[row for reason in counts.reasons for row in _first_rejected(judged, reason)],
             refusals=[str(result) for result in results if result.refuses],
@@ -94,21 +104,46 @@ class InputJob:
         return self._parameters
 
     def _publish(self, run: Run) -> Ingested:
-        given, table, stored = self._given, self._given.table, run.read(self._given.table)
-        judged = run.keep(given.judge(self._reading.rows, stored))
+        given, table = self._given, self._given.table
+        judged = run.keep(given.judge(self._reading.rows, run))
         counts = verdicts.counted(judged)
-        run.check(table, *verdicts.rejection_gate(judged, counts, given.settings.max_rejected_share))
-        plan = given.plan(judged, Target(stored, bool(run.version(table)), run.at, run.keep))
+        run.check(table, *self._rejection_gate(judged, counts))
+        plan = given.plan(judged, self._target(run, is_dry_run=False))
         for gate in plan.gates:
             run.check(table, *gate)
         rejections = verdicts.rejections(
             run, table, judged, source=given.source, path=self._reading.name, is_snapshot=given.is_snapshot
         )
-        _, written = run.publish(rejections, plan.change)
+        *_, written = run.publish(rejections, *plan.first, plan.change)
         changed = written if plan.changed is None else plan.changed.count()
         return Ingested(
-            **counts.counts, **_deleted(plan.deleted), added_or_changed=changed, columns=self._reading.columns
+            **counts.counts,
+            **_deleted(plan.deleted),
+            added_or_changed=changed,
+            columns=self._reading.columns,
+            notes=list(plan.notes),
+            snapshot_fields=list(self._reading.columns) if given.is_snapshot else self._last_snapshot_fields(run),
         )
+
+    def _rejection_gate(self, judged: DataFrame, counts: Tally) -> tuple[DataFrame, Check]:
+        max_share = self._given.settings.max_rejected_share
+        return verdicts.rejection_gate(judged, counts, max_share, hides_rows=self._given.may_be_personal)
+
+    def _target(self, run: Run, *, is_dry_run: bool) -> Target:
+        table, earlier = self._given.table, self._last_snapshot_fields(run)
+        return Target(
+            run=run,
+            rows=run.read(table),
+            exists=bool(run.version(table)),
+            is_dry_run=is_dry_run,
+            keep=self._reader.cached if is_dry_run else run.keep,
+            lost_fields=[name for name in earlier if name not in self._reading.columns],
+            last_fields=earlier,
+        )
+
+    def _last_snapshot_fields(self, run: Run) -> list[str]:
+        last = run.last and Ingested.model_validate(run.last.result)
+        return (last.snapshot_fields or list(last.columns)) if isinstance(last, Ingested) else []
 
     def _labelled(self, outcome: Outcome) -> Outcome:
         name = self._given.table.name

@@ -20,6 +20,7 @@ class Tally(Result):
     reasons: dict[str, int]
     columns: dict[str, list[str]] = Field(default_factory=dict)
     deleted: int | None = None
+    notes: list[str] = Field(default_factory=list)
 
     def lines(self, is_unchanged: bool) -> Iterator[Line]:
         read = "{rows_read:,} rows read: {rows_kept:,} kept, {repeats:,} repeats, {rows_rejected:,} rejected"
@@ -27,11 +28,14 @@ class Tally(Result):
         mapping = (name if found == [name] else f"{name} = {' + '.join(found)}" for name, found in self.columns.items())
         if columns := ", ".join(mapping):
             yield "", f"columns: {_printable(columns)}"
+        yield from (("", _printable(note)) for note in self.notes)
 
 
 class Ingested(Tally):
     rate_of = "rows_read"
     added_or_changed: int
+    snapshot_fields: list[str] = Field(default_factory=list)
+    """The fields that the source's last snapshot had a column for."""
 
     def lines(self, is_unchanged: bool) -> Iterator[Line]:
         yield from super().lines(is_unchanged)

@@ -1,6 +1,7 @@
 """Reads columns of times, where `03/04/2026` depends on the file that it is in."""
 
 from collections.abc import Sequence
+from datetime import UTC, datetime
 
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
@@ -17,10 +18,19 @@ _CLOCK = (
 )
 # Seconds since 1970 have nine or ten digits. Finer units have three more each.
 _EPOCH = r"^(?:\d{9,10}|\d{12,13}|\d{15,16}|\d{18,19})(?:\.\d+)?$"
+# A time before this is a placeholder: the year 1, a spreadsheet's 1899, or zero seconds since 1970.
+EARLIEST = datetime(1971, 1, 1, tzinfo=UTC)
+# A time after this means never, as 9999-12-31 does.
+FAR_FUTURE = datetime(9000, 1, 1, tzinfo=UTC)
 
 
-def with_times(rows: DataFrame, columns: Sequence[str], settings: IngestSettings) -> DataFrame:
-    """Add `read_NAME` for each column: its time, or null. Refuse a date that nothing settles."""
+def with_times(
+    rows: DataFrame, columns: Sequence[str], settings: IngestSettings, *, ends: Sequence[str] = ()
+) -> DataFrame:
+    """Add `read_NAME` for each column: its time, or null. Refuse a date that nothing settles.
+
+    In the columns that are `ends`, a date alone means the end of that day.
+    """
     dates = {f"{name}_dates": over_batches(read_dates, DATES_DDL)(_date_text(F.col(name))) for name in columns}
     dated = rows.withColumns(dates)
     if settings.date_order is None:
@@ -31,6 +41,9 @@ def with_times(rows: DataFrame, columns: Sequence[str], settings: IngestSettings
     def read(name: str) -> Column:
         by_month, by_day = F.get(f"{name}_dates", 0), F.get(f"{name}_dates", 1)
         day = F.when(is_day_first, F.coalesce(by_day, by_month)).otherwise(F.coalesce(by_month, by_day))
+        if name in ends:
+            is_date_alone = ~F.col(name).rlike(_CLOCK) & (F.year(day) < FAR_FUTURE.year)
+            day = F.when(is_date_alone, F.date_add(day, 1)).otherwise(day)
         return F.when(F.col(name).rlike(_EPOCH), _from_epoch(F.col(name))).otherwise(
             _at_clock(day, F.col(name), settings.timezone)
         )

@@ -14,8 +14,8 @@ from schemas.inputs import REJECTED_ROWS
 from schemas.table import Check, Table
 
 DEFAULT_SOURCE = "default"
-# Returns are part of any sound log, and image rows of any Shopify export. They do not count towards refusing it.
-EXPECTED = NO_ORDER, IMAGE_ROW = ("quantity_is_not_positive", "image_row")
+# Returns, Shopify's image rows and users who were deleted since are part of a sound file, and never refuse it.
+EXPECTED = NO_ORDER, IMAGE_ROW, DELETED_USER = ("quantity_is_not_positive", "image_row", "deleted_user")
 
 
 def first_broken(rules: Mapping[str, Column]) -> Column:
@@ -69,20 +69,27 @@ def counted(judged: DataFrame) -> Tally:
     )
 
 
-def rejection_gate(judged: DataFrame, counts: Tally, max_share: float) -> tuple[DataFrame, Check]:
+def rejection_gate(judged: DataFrame, counts: Tally, max_share: float, *, hides_rows: bool) -> tuple[DataFrame, Check]:
     advice = (
         f"Reasons: {tally(counts.reasons)}. Mend the file or its column mapping, or raise ingest.max_rejected_share."
     )
     is_accepted = " OR ".join(["reason IS NULL", *(f"reason = '{reason}'" for reason in EXPECTED)])
     shown = judged.select("reason", F.substring_index("file", "/", -1).alias("file"), "line", "raw_row")
+    # The examples go into the logs, which no deletion of a user changes.
+    if hides_rows:
+        shown, advice = shown.drop("raw_row"), f"{advice} --dry-run shows the rows."
     return shown, Check("row_is_accepted", is_accepted, max_share, advice=advice)
 
 
 def rejections(run: Run, table: Table, judged: DataFrame, *, source: str, path: str, is_snapshot: bool) -> Replace:
     replaced = {"target": table.name, "source": source} | ({} if is_snapshot else {"input": path})
     labels = {name: F.lit(value) for name, value in {**replaced, "input": path, "at": run.at}.items()}
-    if "item_id" not in judged.columns:
-        labels["item_id"] = F.lit(None).cast("string")
+    labels |= {name: F.lit(None).cast("string") for name in ("item_id", "user_id") if name not in judged.columns}
+    # In a broken row, the cell that stands where the id should be may be anything.
+    if "user_id" in judged.columns:
+        labels |= {
+            name: F.when(F.isnull("problem"), F.col(name)) for name in ("item_id", "user_id") if name in judged.columns
+        }
     return Replace(REJECTED_ROWS, judged.where(F.col("verdict") == "rejected").withColumns(labels), replaced)
 
 
@@ -103,9 +110,3 @@ def with_survival(stored: DataFrame, judged: DataFrame, id_column: str, *, is_sn
     mentions = judged.select(F.explode(F.array(id_column, "realigned_id")).alias(id_column), deletes.alias("deletes"))
     fates = mentions.dropna().groupBy(id_column).agg((~F.bool_or("deletes")).alias("stays"))
     return stored.join(fates, id_column, "left").fillna({"stays": not is_snapshot})
-
-
-def judged_additions(table: Table, cleaned: DataFrame) -> DataFrame:
-    return with_verdicts(
-        cleaned, table.key, [*(name for name in table.column_names if name not in table.key), "is_deleted"]
-    )

@@ -4,24 +4,28 @@ import math
 import time
 from collections.abc import Iterator
 from pkgutil import resolve_name
+from typing import Annotated
 
-from delta.tables import DeltaTable
+import typer
+from pydantic import Field
 from pyspark.sql import SparkSession
 
-from jobs.core.changes import expire
+from jobs.core.changes import delta_table, expire, vacuum
 from jobs.core.job import command, job
 from jobs.core.options import RunOptions
 from jobs.core.results import Line, Outcome, Result
 from jobs.core.run import Run
-from jobs.core.session import session_setting
 from jobs.core.warehouse import Warehouse
 from jobs.graph import declared_tables
 from jobs.maintain import folders
+from jobs.privacy.purge import purge
 from jobs.registry import folder_of
 from schemas import TABLES as TABLES
 from schemas.inputs import ITEMS
 from schemas.semantic_ids import RETIRED_TOKENIZERS
 from schemas.table import Table
+
+COMMANDS_SHOWN = 10
 
 
 class Maintained(Result):
@@ -31,6 +35,7 @@ class Maintained(Result):
     rows_removed: dict[str, int]
     exports_removed: int
     retired_tokenizers: list[str]
+    no_longer_undoable: list[str] = Field(default_factory=list)
 
     def lines(self, is_unchanged: bool) -> Iterator[Line]:
         yield "Maintained", f"{self.tables:,} tables vacuumed, {self.files_compacted:,} small files merged"
@@ -39,15 +44,25 @@ class Maintained(Result):
         yield "Removed", ", ".join(removed) or "nothing"
         if self.retired_tokenizers:
             yield "Retired", ", ".join(self.retired_tokenizers)
+        if final := self.no_longer_undoable:
+            earlier = f"; and {len(final) - COMMANDS_SHOWN:,} earlier ones" if len(final) > COMMANDS_SHOWN else ""
+            yield "Final", f"these commands can no longer be undone: {'; '.join(final[:COMMANDS_SHOWN])}{earlier}"
 
 
 @command
-def maintain(spark: SparkSession, options: RunOptions) -> Outcome:
+def maintain(
+    spark: SparkSession,
+    options: RunOptions,
+    *,
+    scrub: Annotated[
+        bool, typer.Option("--scrub", help="Also remove the personal data that an earlier release took unasked.")
+    ] = False,
+) -> Outcome:
     """Remove old hours, unused caches and retired tokenizers, then compact and vacuum every table."""
     warehouse = Warehouse(spark, options.warehouse)
     if not warehouse.format_version():
         warehouse.require(ITEMS)
-    return _maintain(spark, options)
+    return _maintain(spark, options, scrub=scrub)
 
 
 # It locks each other table only while it works on it, so that an hourly job never waits for all of them.
@@ -59,9 +74,10 @@ def maintain(spark: SparkSession, options: RunOptions) -> Outcome:
     always_runs=True,
     only_moves_forward=False,
 )
-def _maintain(run: Run) -> Maintained:
+def _maintain(run: Run, *, scrub: bool) -> Maintained:
     started, warehouse = time.monotonic(), run.warehouse
     others = [table for table in declared_tables().values() if table is not RETIRED_TOKENIZERS]
+    purged_exports, final = purge(warehouse, RETIRED_TOKENIZERS, scrub=scrub)
     retired = folders.retire_tokenizers(run)
     # A table that lists another's rows is declared after it, and must lose its own rows first.
     removed = {table.name: _apply_retention(run, table) for table in reversed(others)}
@@ -76,19 +92,16 @@ def _maintain(run: Run) -> Maintained:
             compacted += _compact(warehouse, table)
     # Having held every lock, this run has outlasted every job that began before it. So no running job reads a file
     # that was dropped from its table before then, however long that job takes.
-    with (
-        session_setting(run.spark, "spark.databricks.delta.retentionDurationCheck.enabled", "false"),
-        session_setting(run.spark, "spark.databricks.delta.vacuum.logging.enabled", "false"),
-    ):
-        vacuumed = [table for table in others if warehouse.version(table)]
-        for table in vacuumed:
-            hours = max(run.settings.maintain.vacuum_hours, math.ceil((time.monotonic() - started + 60) / 3600))
-            _vacuum(warehouse, table, hours)
+    vacuumed = [table for table in others if warehouse.newest_commit(table) is not None]
+    for table in vacuumed:
+        hours = max(run.settings.maintain.vacuum_hours, math.ceil((time.monotonic() - started + 60) / 3600))
+        vacuum(warehouse, table, hours)
     return Maintained(
         tables=len(vacuumed),
         files_compacted=compacted,
         rows_removed={name: count for name, count in removed.items() if count},
-        exports_removed=exports,
+        exports_removed=exports + purged_exports,
+        no_longer_undoable=final,
         retired_tokenizers=sorted(retired),
     )
 
@@ -107,12 +120,5 @@ def _compact(warehouse: Warehouse, table: Table) -> int:
     if not warehouse.version(table):
         return 0
     warehouse.confirm_lock(table.name)
-    done = DeltaTable.forPath(warehouse.spark, warehouse.path(table.name)).optimize().executeCompaction()
+    done = delta_table(warehouse, table).optimize().executeCompaction()
     return done.select("metrics.numFilesRemoved").collect()[0][0]
-
-
-def _vacuum(warehouse: Warehouse, table: Table, hours: int) -> None:
-    # It lists with 10,000 tasks by default.
-    tasks = str(warehouse.spark.sparkContext.defaultParallelism)
-    with session_setting(warehouse.spark, "spark.sql.sources.parallelPartitionDiscovery.parallelism", tasks):
-        DeltaTable.forPath(warehouse.spark, warehouse.path(table.name)).vacuum(hours)

@@ -6,15 +6,13 @@ from itertools import pairwise
 from typing import Any
 
 from conf.maintain import MaintainSettings
+from jobs.core import history
 from jobs.core.changes import Insert
 from jobs.core.frames import from_rows
 from jobs.core.run import Run
-from jobs.files.writer import UNFINISHED_PREFIX
 from jobs.registry import Registry
+from jobs.training_sets.stored import stored_exports
 from schemas.semantic_ids import RETIRED_TOKENIZERS, TOKENIZERS
-from sidmill.training.folders import MANIFEST
-
-EXPORTS_FOLDER = "exports"
 
 
 def due_versions(rows: Sequence[Mapping[str, Any]], at: datetime, settings: MaintainSettings) -> set[str]:
@@ -34,20 +32,19 @@ def retire_tokenizers(run: Run) -> set[str]:
         if due := due_versions(registry.rows, run.at, run.settings.maintain) - retired:
             rows = [{"tokenizer_version": version, "retired_at": run.at} for version in sorted(due)]
             run.publish(Insert(RETIRED_TOKENIZERS, from_rows(run.spark, RETIRED_TOKENIZERS, rows)))
+            if command := history.running.get():
+                history.make_final(run.warehouse, command.entry, "it retired a tokenizer, and removed its folder")
     return retired | due
 
 
 def expire_exports(run: Run) -> int:
     """Remove old exports, and what a killed one left, by the time of their newest file. Return how many."""
-    files, folder = run.warehouse.files, run.warehouse.path(EXPORTS_FOLDER)
     cutoff_ms = 1000 * (run.at - timedelta(run.settings.maintain.export_days)).timestamp()
-    removed = 0
-    for kind in files.children(folder) if files.exists(folder) else []:
-        entries = files.children(kind.path)
-        whole = [entry for entry in entries if entry.is_folder and files.exists(f"{entry.path}/{MANIFEST}")]
-        unfinished = [entry for entry in entries if entry.name.startswith(UNFINISHED_PREFIX)]
-        for entry in {*[entry for entry in whole if entry not in unfinished][:-1], *unfinished}:
-            if max((file.modified_ms for file in files.walk(entry)), default=cutoff_ms) < cutoff_ms:
-                files.delete(entry.path)
-                removed += 1
-    return removed
+    dated = [export for export in stored_exports(run.warehouse) if export.kind_folder]
+    newest = {export.kind_folder: export.path for export in dated if not export.is_unfinished}
+    old = [
+        export for export in dated if export.written_ms < cutoff_ms and export.path != newest.get(export.kind_folder)
+    ]
+    for export in old:
+        export.remove()
+    return len(old)

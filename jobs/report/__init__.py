@@ -18,6 +18,8 @@ from udfs.files.rows import shown_path
 
 FORMAT_VERSION = 1
 FOLDER = "report"
+# Each of the report's files has this text, by which an earlier one is known.
+_MARKS = {".html": b"<title>sidmill report", ".json": b'"verdict": {', "-data-docs.html": b"default-src 'none'"}
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,7 @@ def report(spark: SparkSession, options: RunOptions, to: str | PathLike[str] | N
 
     warehouse = Warehouse(spark, options.warehouse)
     files, stem = warehouse.files, _stem(warehouse, to)
+    _refuse_to_overwrite(files, stem)
     log.info("report: started")
     # The figures go through JSON, so that the page can show nothing that the file lacks.
     figures = json.loads(json.dumps(figures_of(warehouse, options), default=_in_iso))
@@ -52,6 +55,17 @@ def last_report(spark: SparkSession, options: RunOptions) -> WrittenReport | Non
         return None
     figures = json.loads(warehouse.files.read(f"{stem}.json"))
     return WrittenReport(shown_path(f"{stem}.html"), f"{figures['verdict']['headline']} (as of {figures['at']})")
+
+
+def remove_report(warehouse: Warehouse) -> None:
+    for ending in _MARKS:
+        warehouse.files.delete(_stem(warehouse, None) + ending)
+
+
+def _refuse_to_overwrite(files: Files, stem: str) -> None:
+    for ending, mark in _MARKS.items():
+        if files.exists(stem + ending) and (head := files.read(stem + ending, 1 << 20)) and mark not in head:
+            raise InputError(f"{shown_path(stem + ending)} is not an earlier report. Move it, or give another --to.")
 
 
 def _stem(warehouse: Warehouse, to: str | PathLike[str] | None) -> str:

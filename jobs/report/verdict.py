@@ -12,11 +12,20 @@ MAX_CROSS_PRODUCT_SHARE = 0.5
 MIN_PERPLEXITY_SHARE = 0.25
 MAX_SHARE_IN_ONE_CLUSTER = 0.1
 MIN_AD_COVERAGE = 0.95
+# Each kind of churn has the share that it may reach in one run, its level, and what it means.
+CHURN_RULES: dict[str, tuple[float, Literal["stop", "check"], str]] = {
+    "sids_replaced": (0.1, "stop", "were taken for other products, and got new SIDs"),
+    "sids_deleted": (0.2, "check", "were deleted, and their SIDs retired"),
+    "cluster_ids_changed": (0.1, "check", "got another cluster id"),
+}
+MIN_CHURNED_ITEMS = 5
 # Among fewer items or ads than this, those shares say little.
 MIN_ROWS = 200
 
 HEADLINES = {
     "stop": "A job was refused or failed, so some tables are older than they should be.",
+    "churn": "Many items have lost their ids. Look at the feed before you use the tables.",
+    "frozen": "A run in the future has frozen the warehouse, so its tables no longer follow their inputs.",
     "check": "The tables can be used, with {} to look at.",
     "good": "Every gate passed, and no figure is out of the ordinary.",
 }
@@ -31,20 +40,24 @@ class Finding(NamedTuple):
 
 
 def verdict_on(figures: Figures, options: RunOptions) -> dict[str, Any]:
-    rules = (_jobs, _inputs, _clusters, _sids, _ads)
+    rules = (_jobs, _churn, _inputs, _clusters, _sids, _ads)
     findings = sorted(
         (found for rule in rules for found in rule(figures, options)), key=lambda found: found.level != "stop"
     )
     level = findings[0].level if findings else "good"
-    things = f"{len(findings)} thing{'s' * (len(findings) != 1)}"
+    things = "1 thing" if len(findings) == 1 else f"{len(findings)} things"
+    cause = {"churn": "churn", "freshness": "frozen"}.get(findings[0].section, level) if level == "stop" else level
     return {
         "level": level,
-        "headline": HEADLINES[level].format(things),
+        "headline": HEADLINES[cause].format(things),
         "findings": [found._asdict() for found in findings],
     }
 
 
 def _jobs(figures: Figures, options: RunOptions) -> Iterator[Finding]:
+    if frozen := [job for job in figures["jobs"] if job["state"] == "frozen"]:
+        text = f"{frozen[0]['job']} last ran for {frozen[0]['last_at']}, which has not come yet."
+        yield Finding("stop", "freshness", text, f"If the clock is right, run `{options.command('unfreeze')}`.")
     for job in figures["jobs"]:
         if job["state"] in ("refused", "failed"):
             first, *rest = (job["reason"] or "No reason was given.").splitlines()
@@ -66,6 +79,16 @@ def _jobs(figures: Figures, options: RunOptions) -> Iterator[Finding]:
         if not check["passed"] and check["severity"] == "warning":
             text = f"{check['table_name']} has {check['rows_failed']:,} rows that fail {check['check_name']}."
             yield Finding("check", "gates", text, "Look at the examples.")
+
+
+def _churn(figures: Figures, options: RunOptions) -> Iterator[Finding]:
+    for row in figures["churn"]:
+        max_share, level, meaning = CHURN_RULES[row["name"]]
+        if row["share"] > max_share and row["items"] >= MIN_CHURNED_ITEMS:
+            advice = f"If the feed was wrong, a good one or `{options.command('undo')}` brings the ids back."
+            yield Finding(
+                level, "churn", f"In the last run, {row['items']:,} items ({row['share']:.0%}) {meaning}.", advice
+            )
 
 
 def _inputs(figures: Figures, options: RunOptions) -> Iterator[Finding]:

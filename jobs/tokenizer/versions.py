@@ -47,6 +47,7 @@ class InUse(Result):
     cadence={"daily": [], "weekly": ["--retrain"]},
     parameters=lambda run, retrain, promote: {"tokenizer": run.settings.tokenizer.model_dump(), "promote": promote},
     keeps_result=True,
+    takes_input=lambda retrain, promote: promote,
 )
 def train(run: Run, *, retrain: bool, promote: str | None) -> InUse:
     registry = Registry.read(run.warehouse)
@@ -62,13 +63,13 @@ def train(run: Run, *, retrain: bool, promote: str | None) -> InUse:
     return _publish(run, trained.version, promote)
 
 
-@job(name="tokenizer", writes=[TOKENIZERS])
+@job(name="tokenizer", writes=[TOKENIZERS], takes_input=lambda **_: True)
 def register(run: Run, *, brought: Tokenizer, promote: str | None) -> InUse:
     _save(Registry.read(run.warehouse), brought)
     return _publish(run, brought.version, promote)
 
 
-@job(name="tokenizer", writes=[TOKENIZERS])
+@job(name="tokenizer", writes=[TOKENIZERS], takes_input=lambda **_: True)
 def promote_version(run: Run, *, promote: str) -> InUse:
     return _publish(run, None, promote)
 

@@ -15,15 +15,15 @@ from schemas.ad_training import TRAIN_AD_SFT, TRAIN_DPO, TRAIN_GDR
 from schemas.inputs import EVENTS, USERS
 from sidmill.kinds.ad_labeler import AD_LABELER
 from sidmill.kinds.gdr import GDR
-from sidmill.training.folders import AD_INDEX, MANIFEST, SPLITS, manifest_bytes
+from sidmill.training.folders import AD_INDEX, SPLITS
 
 
 def export_ad_index(spark: SparkSession, options: RunOptions, to: str | PathLike[str]) -> dict[str, int]:
     """Export the latest hour, or the one of `--at`, for a model that is already trained."""
     warehouse = Warehouse(spark, options.warehouse)
     hour = PublishedHour.at(warehouse, options.given_at)
-    with new_folder(warehouse.files, str(to), AD_INDEX, ["index"]) as folder:
-        folder.write(MANIFEST, manifest_bytes(AD_INDEX, **_add_index(folder, hour)))
+    with new_folder(warehouse.files, str(to), AD_INDEX) as folder:
+        folder.manifest = dict(**_add_index(folder, hour))
     return folder.rows
 
 
@@ -33,7 +33,7 @@ def export_ad_labeler_set(spark: SparkSession, options: RunOptions, to: str | Pa
     with new_folder(warehouse.files, str(to), AD_LABELER.data) as folder:
         rows = tables[TRAIN_AD_SFT].select("prompt", "completion", "weight", "content_hash", "split")
         folder.add_splits("ad_sft", rows, ["content_hash", "completion"])
-        folder.write(MANIFEST, manifest_bytes(AD_LABELER.data, **provenance(run)))
+        folder.manifest = dict(**provenance(run))
     return folder.rows
 
 
@@ -42,7 +42,7 @@ def export_gdr_set(spark: SparkSession, options: RunOptions, to: str | PathLike[
     warehouse = Warehouse(spark, options.warehouse)
     tables, run = tables_of_last_run(warehouse, options, ad_tables, TRAIN_AD_SFT)
     gdr, hour = tables[TRAIN_GDR], PublishedHour.at(warehouse, options.given_at)
-    with new_folder(warehouse.files, str(to), GDR.data, ["dpo", "index", "requests"]) as folder:
+    with new_folder(warehouse.files, str(to), GDR.data) as folder:
         folder.add_splits("gdr", gdr, ["query"])
         for split in SPLITS:
             pairs = tables[TRAIN_DPO].where(F.col("split") == split).select("prompt", "chosen", "rejected")
@@ -53,13 +53,11 @@ def export_gdr_set(spark: SparkSession, options: RunOptions, to: str | PathLike[
             "split", "query", "attributes", "ad_id"
         )
         folder.add("requests", "requests", requests, ["query", "ad_id"])
-        manifest = manifest_bytes(
-            GDR.data,
+        folder.manifest = dict(
             **_add_index(folder, hour),
             max_prompt_chars=run.settings.training.max_prompt_chars,
             **provenance(run),
         )
-        folder.write(MANIFEST, manifest)
     return folder.rows
 
 

@@ -15,19 +15,19 @@ from jobs.core.options import RunOptions
 from jobs.core.state import LastRun
 from jobs.core.warehouse import Warehouse
 from jobs.files.writer import folder_beside
+from jobs.training_sets.stored import REPLACING, StoredExport
 from schemas.table import Table
 from sidmill.errors import InputError, NotReadyError
-from sidmill.training.folders import MANIFEST, SPLITS
+from sidmill.training.folders import MANIFEST, SPLITS, manifest_bytes
 
 ROWS_PER_FILE = 200_000
-# This file marks a folder as ours while it has no manifest.
-REPLACING = "_replacing"
 
 
 class NewFolder:
     def __init__(self, files: Files, path: str) -> None:
         self._files, self._path = files, path
         self.rows: dict[str, int] = {}
+        self.manifest: dict[str, object] = {}
 
     def add(self, part: str, stem: str, rows: DataFrame, key: Sequence[str] | None) -> None:
         """Write `part/stem-00000.parquet` onwards, shuffled by a hash of `key`. An empty split gets no file."""
@@ -57,25 +57,27 @@ class NewFolder:
 
 
 @contextmanager
-def new_folder(files: Files, path: str, kind: str, names: Sequence[str] = ()) -> Iterator[NewFolder]:
-    """Yield a folder that replaces `path` once it is complete, if that is an export of this kind with these `names`."""
-    target = files.qualified(path)
-    if files.exists(target) and (entries := {entry.name for entry in files.children(target) if files.has_file(entry)}):
-        is_ours = MANIFEST in entries and f'"kind": "{kind}"'.encode() in files.read(f"{target}/{MANIFEST}")
-        if not (is_ours or REPLACING in entries) or entries - {*SPLITS, MANIFEST, REPLACING, *names}:
-            raise InputError(f"{path} holds something besides an earlier export of this kind. Give --to a new folder.")
+def new_folder(files: Files, path: str, kind: str) -> Iterator[NewFolder]:
+    """Yield a folder whose files, once it is complete, replace those of an earlier export of this kind at `path`."""
+    old = StoredExport(files, files.qualified(path))
+    is_used = files.exists(old.path) and files.has_file(files.status(old.path))
+    if is_used and (old.manifest or {}).get("kind", "") not in (kind, None):
+        raise InputError(f"{path} holds something besides an earlier export of this kind. Give --to a new folder.")
     with folder_beside(files, path) as unfinished:
-        yield NewFolder(files, unfinished)
+        folder = NewFolder(files, unfinished)
+        yield folder
+        sizes = {file.path.removeprefix(f"{unfinished}/"): file.size for file in files.walk(files.status(unfinished))}
+        own = {old.name_of(file) for file in old.own_files()}
+        if taken := [name for name in sizes if name not in own and files.exists(f"{old.path}/{name}")]:
+            raise InputError(f"The export would overwrite {path}/{taken[0]}. Move that, or give --to a new folder.")
         # Neither a delete nor, on object storage, a rename is one step. The manifest goes first and comes last.
-        files.overwrite(f"{target}/{REPLACING}", b"")
-        for old in sorted(files.children(target), key=lambda entry: entry.name != MANIFEST):
-            if old.name != REPLACING:
-                files.delete(old.path)
-        for new in sorted(files.walk(files.status(unfinished)), key=lambda file: file.name == MANIFEST):
-            place = target + new.path.removeprefix(unfinished)
-            files.make_folder(place.rpartition("/")[0])
-            files.move(new.path, place)
-        files.delete(f"{target}/{REPLACING}")
+        old.empty({"kind": kind, "files": sizes})
+        files.delete_empty_folders(old.path)
+        for name in sizes:
+            files.make_folder(f"{old.path}/{name}".rpartition("/")[0])
+            files.move(f"{unfinished}/{name}", f"{old.path}/{name}")
+        files.write(f"{old.path}/{MANIFEST}", manifest_bytes(kind, **folder.manifest, files=sizes))
+        files.delete(f"{old.path}/{REPLACING}")
 
 
 def tables_of_last_run(

@@ -11,6 +11,7 @@ from jobs.ads.history import live_ads
 from jobs.core.frames import cached, to_rows
 from jobs.core.options import RunOptions
 from jobs.core.warehouse import Warehouse
+from jobs.ingest.times import EARLIEST
 from jobs.registry import Registry
 from jobs.sids import live_sids
 from jobs.training_sets.folder import NewFolder, new_folder, tables_of_last_run
@@ -23,7 +24,7 @@ from schemas.onepiece import ONEPIECE_DAYS, TRAIN_ONEPIECE_RANKING, TRAIN_ONEPIE
 from schemas.semantic_ids import ITEM_SIDS
 from sidmill.errors import NotReadyError
 from sidmill.kinds.onepiece import ONEPIECE
-from sidmill.training.folders import MANIFEST, SPLITS, manifest_bytes
+from sidmill.training.folders import SPLITS
 
 MODES = {"retrieval": TRAIN_ONEPIECE_RETRIEVAL, "ranking": TRAIN_ONEPIECE_RANKING}
 
@@ -33,7 +34,11 @@ def export_onepiece_set(spark: SparkSession, options: RunOptions, to: str | Path
     warehouse = Warehouse(spark, options.warehouse)
     tables, run = tables_of_last_run(warehouse, options, onepiece_tables, ONEPIECE_DAYS)
     settings = run.settings.context
-    built = [row for row in to_rows(tables[ONEPIECE_DAYS].orderBy("day")) if row["contents"]]
+    built = [
+        row
+        for row in to_rows(tables[ONEPIECE_DAYS].orderBy("day"))
+        if row["contents"] and row["day"] >= EARLIEST.date()
+    ]
     trained = [row["day"] for row in built if row["split"] == "train"][-options.settings.context.export_days :]
     if not trained:
         raise NotReadyError(
@@ -44,7 +49,7 @@ def export_onepiece_set(spark: SparkSession, options: RunOptions, to: str | Path
     events = staged(days.until(warehouse.read(EVENTS), run.at))
     version = Registry.read(warehouse).active()
 
-    with new_folder(warehouse.files, str(to), ONEPIECE.data, [*MODES, "items", "users", "queries"]) as folder:
+    with new_folder(warehouse.files, str(to), ONEPIECE.data) as folder:
         for mode, table in MODES.items():
             for split in SPLITS:
                 rows = tables[table].where((F.col("split") == split) & (F.col("day") >= F.lit(trained[0])))
@@ -53,16 +58,14 @@ def export_onepiece_set(spark: SparkSession, options: RunOptions, to: str | Path
         folder.add("items", "items", _item_features(warehouse, seen, version, run.at), ["item_id"])
         tomorrow = built[-1]["day"] + timedelta(1)
         _add_serving_context(folder, warehouse, events, tomorrow, settings, days.opening_type(supports))
-        manifest = manifest_bytes(
-            ONEPIECE.data,
-            tasks=tasks_of(supports),
-            has_negatives=bool(supports & {"candidate", "impression"} or warehouse.version(ITEMS)),
-            last_train_day=str(trained[-1]),
-            tokenizer_version=version,
-            context=settings.model_dump(include={"history_length", "anchors", "group_size"}),
-            built_from=run.input_numbers,
-        )
-        folder.write(MANIFEST, manifest)
+        folder.manifest = {
+            "tasks": tasks_of(supports),
+            "has_negatives": bool(supports & {"candidate", "impression"} or warehouse.version(ITEMS)),
+            "last_train_day": str(trained[-1]),
+            "tokenizer_version": version,
+            "context": settings.model_dump(include={"history_length", "anchors", "group_size"}),
+            "built_from": run.input_numbers,
+        }
     return folder.rows
 
 

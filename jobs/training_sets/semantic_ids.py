@@ -27,7 +27,7 @@ from sidmill.errors import NotReadyError
 from sidmill.kinds.retriever import RETRIEVER
 from sidmill.kinds.tokenizer import TOKENIZER
 from sidmill.tokenizers import ENCODER
-from sidmill.training.folders import MANIFEST, SPLITS, manifest_bytes
+from sidmill.training.folders import SPLITS
 
 EXAMPLE_COLUMNS = ["prompt", "completion", "item_id", "query", "segment", "weight"]
 
@@ -37,14 +37,12 @@ def export_tokenizer_set(spark: SparkSession, options: RunOptions, to: str | Pat
     built = _Built.open(spark, options, TRAIN_TOKENIZER)
     encoder = encoder_in_force(built.warehouse, options)
     rows = built.read(TRAIN_TOKENIZER)
-    with new_folder(built.warehouse.files, str(to), TOKENIZER.data, ["items", "queries", ENCODER]) as folder:
+    with new_folder(built.warehouse.files, str(to), TOKENIZER.data) as folder:
         folder.add_splits("rows", rows, ["query", "item_id"])
         folder.add("items", "items", built.items_with_vectors(encoder), ["item_id"])
         queries = query_vectors(rows.where(F.col("split") == "train"), encoder, options.settings.embed)
         folder.add("queries", "queries", queries, None)
-        folder.write(
-            MANIFEST, manifest_bytes(TOKENIZER.data, encoder=_described(encoder, folder), **provenance(built.run))
-        )
+        folder.manifest = dict(encoder=_described(encoder, folder), **provenance(built.run))
     return folder.rows
 
 
@@ -58,8 +56,7 @@ def export_retriever_set(spark: SparkSession, options: RunOptions, to: str | Pat
     queries = built.read(TRAIN_QUERY2CODE)
     sids = live_sids(built.read(ITEM_SIDS), version).select("item_id", "sid", "codes", "collision_code")
 
-    names = ["items", "sids", "tokens.txt", "dataset_info.json", ENCODER]
-    with new_folder(built.warehouse.files, str(to), RETRIEVER.data, names) as folder:
+    with new_folder(built.warehouse.files, str(to), RETRIEVER.data) as folder:
         folder.add("train", "product2code", products.select(*EXAMPLE_COLUMNS), ["item_id"])
         for split in SPLITS:
             folder.add(
@@ -78,15 +75,13 @@ def export_retriever_set(spark: SparkSession, options: RunOptions, to: str | Pat
             f"sidmill_{split}": {"file_name": split, "columns": columns} for split in SPLITS if folder.rows[split]
         }
         folder.write("dataset_info.json", json.dumps(for_llama_factory, indent=2).encode())
-        manifest = manifest_bytes(
-            RETRIEVER.data,
+        folder.manifest = dict(
             tokenizer_version=version,
             spelling=asdict(tokenizer.spelling),
             encoder=_described(tokenizer.encoder, folder),
             max_prompt_chars=built.run.settings.training.max_prompt_chars,
             **provenance(built.run),
         )
-        folder.write(MANIFEST, manifest)
     return folder.rows
 
 

@@ -10,6 +10,8 @@ from conf.semantic_ids import TrainingSettings
 from jobs.core.frames import to_rows
 from jobs.core.run import Run
 from jobs.core.warehouse import Version, Warehouse
+from jobs.ingest.scales import with_scales
+from jobs.ingest.times import EARLIEST, FAR_FUTURE
 from schemas.inputs import EVENTS
 from sidmill.prompts import split_of
 from udfs.columns import over_values
@@ -34,13 +36,16 @@ def split_by(text: str, settings: TrainingSettings) -> Column:
 
 def with_weights(labels: DataFrame, min_relevance: float | None) -> DataFrame:
     """Add `weight`: from 0.5 to 1 for a positive label, and null for a lower one."""
-    lowest, highest = labels.agg(F.min("relevance"), F.max("relevance")).collect()[0]
-    if highest is None:
-        return labels.withColumn("weight", F.lit(1.0))
-    threshold = (lowest + highest) / 2 if min_relevance is None else min_relevance
-    relevance = F.col("relevance")
-    graded = 0.5 + 0.5 * (relevance - threshold) / (highest - threshold) if highest > threshold else F.lit(1.0)
-    return labels.withColumn("weight", F.when(relevance.isNull(), 1.0).when(relevance >= threshold, graded))
+    relevance, low, high = F.col("relevance"), F.col("scale_low"), F.col("scale_high")
+    threshold = (low + high) / 2
+    if min_relevance is not None:
+        # A threshold above 1 was meant for graded labels, and would turn every yes of a yes-or-no file into a no.
+        is_binary = (low >= 0) & (high == 1)
+        threshold = F.when(is_binary & F.lit(min_relevance > 1), threshold).otherwise(min_relevance)
+    graded = F.when(high > threshold, 0.5 + 0.5 * (relevance - threshold) / (high - threshold)).otherwise(1.0)
+    return with_scales(labels).withColumn(
+        "weight", F.when(relevance.isNull(), 1.0).when(relevance >= threshold, graded)
+    )
 
 
 def log_horizon(run: Run) -> str | None:
@@ -53,4 +58,5 @@ def log_horizon(run: Run) -> str | None:
 @lru_cache(maxsize=1)
 def _newest_event(spark: SparkSession, root: str, version: Version) -> datetime | None:
     events = Warehouse(spark, root).read_version(EVENTS, version)
+    events = events.where(F.col("event_time").between(F.lit(EARLIEST), F.lit(FAR_FUTURE)))
     return to_rows(events.agg(F.max("event_time").alias("newest")))[0]["newest"]

@@ -22,13 +22,16 @@ def attribute_value(value: Any) -> str:
 
 
 def parse_targeting(text: str | None) -> dict[str, list[str]]:
-    """From a JSON object or `gender=f; region=north|south`. Raises ValueError rather than guess wider."""
+    """Read a JSON object or `gender=f; region=north|south`. Raise ValueError rather than guess wider."""
     targeting: dict[str, list[str]] = {}
     for name, given in _pairs(text):
         if given is None:
             continue
         listed = given if isinstance(given, list) else re.split(r"[|,]", given) if isinstance(given, str) else [given]
         values = sorted({attribute_value(value) for value in listed} - {""})
+        # An export writes n/a where an ad has no such targeting. No user has that value.
+        if values and not (values := [value for value in values if value not in _NOTHING]) and None not in listed:
+            continue
         if not name or name in targeting or not values or any(isinstance(v, dict | list | None) for v in listed):
             raise ValueError(f"Bad targeting on {name!r}")
         targeting[name] = values
@@ -36,7 +39,7 @@ def parse_targeting(text: str | None) -> dict[str, list[str]]:
 
 
 def parse_attributes(text: str | None) -> dict[str, str]:
-    """From a JSON object or `gender=f; region=north`. Blank values are unknown."""
+    """Read a JSON object or `gender=f; region=north`. Blank values are unknown."""
     known = {name: attribute_value(value) for name, value in _pairs(text) if name}
     return {name: value for name, value in sorted(known.items()) if value not in _NOTHING}
 

@@ -49,6 +49,7 @@ def fit_tokenizer(
     if int(os.environ.get("WORLD_SIZE", 1)) > 1:
         raise InputError(f"{settings.kind} trains in one process. Run it without torchrun.")
     output = OutputFolder(out)
+    output.claim()
     vectors = np.unique(examples.item_vectors, axis=0)
     sample = np.random.default_rng(settings.seed).permutation(len(vectors))[: settings.sample_size]
     weights = KMEANS_KINDS[settings.kind](

@@ -23,6 +23,14 @@ def manifest_bytes(kind: str, **entries: Any) -> bytes:
     return json.dumps({"format_version": FORMAT_VERSION, "kind": kind, **entries}, indent=2).encode()
 
 
+def list_files(folder: Path) -> None:
+    """Enter the size of each file of a finished folder in its manifest."""
+    found = sorted(file for file in folder.rglob("*") if file.is_file() and file != folder / MANIFEST)
+    sizes = {file.relative_to(folder).as_posix(): file.stat().st_size for file in found}
+    manifest = json.loads((folder / MANIFEST).read_bytes()) | {"files": sizes}
+    (folder / MANIFEST).write_text(json.dumps(manifest, indent=2))
+
+
 @dataclass(frozen=True)
 class Folder:
     path: Path
@@ -40,10 +48,20 @@ class Folder:
             )
         if manifest["format_version"] > FORMAT_VERSION:
             raise InputError(f"{path} is from a newer release. Upgrade sidmill to use it.")
+        for name, size in manifest.get("files", {}).items():
+            file = Path(path, name)
+            # Text files, such as a prompt, may be edited.
+            if not file.is_file() or (file.suffix not in (".json", ".txt") and file.stat().st_size != size):
+                fault = f"has {file.stat().st_size:,} of its {size:,} bytes" if file.is_file() else "is missing"
+                raise InputError(
+                    f"{file} {fault}. Copy {path} again, or make it anew with `{_made_by(manifest['kind'])}`."
+                )
         return cls(Path(path), manifest)
 
     def files(self, part: str, prefix: str = "") -> list[Path]:
-        return sorted((self.path / part).glob(f"{prefix}*.parquet"))
+        """List a part's files. One that the manifest does not list is the user's, and is left out."""
+        found, listed = sorted((self.path / part).glob(f"{prefix}*.parquet")), self.manifest.get("files")
+        return [file for file in found if listed is None or f"{part}/{file.name}" in listed]
 
     def read(self, part: str, columns: Sequence[str] | None = None) -> pa.Table:
         """Read all rows of one part, such as `sids` or `test`."""

@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from sidmill.errors import InputError
-from sidmill.training.folders import MANIFEST
+from sidmill.training.folders import MANIFEST, list_files
 
 CHECKPOINTS = "checkpoints"
 # This folder inside `checkpoints/` holds work in progress, and marks a run that has not finished.
@@ -50,6 +50,7 @@ class OutputFolder:
         shutil.rmtree(result, ignore_errors=True)
         result.mkdir(parents=True)
         save(result)
+        list_files(result)
         names = [str(file.relative_to(result)) for file in result.rglob("*") if file.is_file()]
         moved_before = json.loads(listing.read_bytes()) if listing.exists() else []
         if taken := sorted(name for name in names if (self.path / name).exists() and name not in moved_before):
@@ -58,6 +59,8 @@ class OutputFolder:
         (result / listing.name).replace(listing)
         for name in sorted(names, key=lambda name: name == MANIFEST):
             (self.path / name).parent.mkdir(parents=True, exist_ok=True)
+            # safetensors makes its files private, whatever the umask. The manifest was made in the usual way.
+            shutil.copymode(result / MANIFEST, result / name)
             (result / name).replace(self.path / name)
         for folder in (*self._checkpoints(), self._unfinished):
             shutil.rmtree(folder)

@@ -1,17 +1,21 @@
 import json
 import os
 import re
+import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pyarrow.parquet as pq
 import pytest
 
+from jobs.core.files import Files
 from schemas.inputs import ITEMS
 from tests.support import ENCODER, files_under, item, put
 
 BIN = Path(sys.executable).parent
+FULL_DISK = "Error: the disk is full. Free some space, and run the same command again.\n"
 
 
 @pytest.mark.slow
@@ -48,6 +52,10 @@ def test_three_items_go_all_the_way(sidmill, tmp_path):
         ("sids --warehouse gs://bucket/folder", "s3a://"),
         ("ingest --events a.csv --since 2026-03-02 --until 2026-03-01", "--since must be before"),
         ("settings --reset clusters.treshold", "Did you mean clusters.threshold?"),
+        ("ingest --catalog a.csv --at 2072-01-02", "more than a day ahead"),
+        ("maintain --at 2072-01-02", "more than a day ahead"),
+        ("undo", "sidmill ingest --catalog FILE"),
+        ("search caf\udce9 --model m", "is not UTF-8"),
         ("sids --at yesterday", "ISO 8601"),
         ("sids --config nowhere.yaml", "No settings file"),
         ("export item_sid --to a.csv", "Did you mean item_sids?"),
@@ -78,6 +86,43 @@ def test_status_and_a_dry_run_print_for_people_and_write_nothing(sidmill, spark,
     assert re.search(r"items +1 .*clusters +stale: it has not run yet", sidmill("status")[1], re.DOTALL)
     assert [job["job"] for job in json.loads(sidmill("status --json")[1])["jobs"]] == ["clusters", "embed"]
     assert files_under(tmp_path) == before
+
+
+def test_a_damaged_marker_and_a_full_disk_get_one_line(sidmill, spark, options, tmp_path, monkeypatch):
+    put(spark, options(), ITEMS, [item("1", "Pan")])
+    (tmp_path / "full").symlink_to("/dev/full")
+    if Path("/dev/full").exists():
+        with monkeypatch.context() as patch:
+            patch.setattr(Files, "write", lambda files, _, content: files.overwrite(f"{tmp_path}/full", content))
+            assert sidmill("settings --reset clusters") == (1, "", FULL_DISK)
+    (tmp_path / "warehouse" / "_sidmill.json").write_text("")
+    code, _, err = sidmill("status")
+    assert (code, err.count("\n")) == (2, 1) and "_sidmill.json is damaged" in err
+
+
+def test_no_command_overwrites_a_file_of_the_users(sidmill, spark, options, tmp_path):
+    put(spark, options(), ITEMS, [item("1", "Pan")])
+    (tmp_path / "warehouse" / "query_labels").mkdir()
+    own = {name: tmp_path / name for name in ("a.csv", "index.html", "warehouse/query_labels/a.csv")}
+    for file in own.values():
+        file.write_text("query,item_id\npan,1\n")
+    commands = ["export items --to {here}/a.csv", "report --to {here}/index.html", "ingest --queries {here}/a.csv"]
+    assert [sidmill(command)[0] for command in commands] == [2, 2, 2]
+    assert {file.read_text() for file in own.values()} == {"query,item_id\npan,1\n"}
+    assert [sidmill("export items --to {here}/b.csv")[0] for _ in range(2)] == [0, 0]
+
+
+def test_ctrl_c_gets_one_line(tmp_path):
+    (tmp_path / "a.csv").write_text("item_id,title\n1,Pan\n")
+    command = [BIN / "sidmill", "ingest", "--catalog", "a.csv"]
+    with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True, start_new_session=True) as process:
+        assert "reading" in process.stderr.readline()
+        time.sleep(2)
+        os.killpg(process.pid, signal.SIGINT)
+        assert (process.wait(120), process.stderr.read().strip()) == (
+            130,
+            "Interrupted. The same command goes on from here.",
+        )
 
 
 def test_the_demo_keeps_out_of_a_real_warehouse(sidmill, spark, options):

@@ -67,10 +67,10 @@ def test_old_hours_labels_exports_and_files_go_and_the_rest_stays(spark, options
     # Under another path, of which Delta has cached nothing.
     root.rename(tmp_path / "new")
     age_files(tmp_path / "new" / "items", 8)
-    root, options_now = tmp_path / "new", options(400)
+    root, options_now = tmp_path / "new", options(300)
     options_now.warehouse = str(root)
 
-    hours = [day(300), day(390), day(399)]
+    hours = [day(200), day(290), day(299)]
     sizes = {"live_ads": 1, "indexed_ads": 1, "keys": 1, "labeler": "l", "vocabulary_version": "v"}
     put(spark, options_now, AD_INDEX_HOURS, [{"hour": hour, "as_of": hour, **sizes} for hour in hours])
     put(
@@ -80,7 +80,7 @@ def test_old_hours_labels_exports_and_files_go_and_the_rest_stays(spark, options
         spark,
         options_now,
         ADS,
-        [ad("1", "live"), ad("2", "lately", valid_to=day(390)), ad("3", "old", valid_to=day(2))],
+        [ad("1", "live"), ad("2", "lately", valid_to=day(290)), ad("3", "old", valid_to=day(2))],
     )
     texts = to_rows(with_content_hash(Warehouse(spark, str(root)).read(ADS)))
     put(spark, options_now, INTENT_PROPOSALS, [row | {"labeler": "l", "intent": row["title"]} for row in texts])

@@ -126,6 +126,10 @@ def test_trl_trains_from_the_export_as_it_is(built):
 
 def test_an_export_replaces_only_its_own_kind(spark, built):
     folder, options = built
+    (own := folder / "retriever-data" / "train" / "notes.txt").write_text("mine")
+    export_retriever_set(spark, options, folder / "retriever-data")
+    assert own.read_text() == "mine"
+    own.unlink()
     for occupied in ("tokenizer-data", "warehouse"):
         with pytest.raises(InputError, match="Give --to a new folder"):
             export_retriever_set(spark, options, folder / occupied)

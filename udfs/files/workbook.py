@@ -6,7 +6,7 @@ import zipfile
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
-from datetime import date, time
+from datetime import date, datetime, time
 from itertools import islice
 from typing import Any, BinaryIO
 from warnings import catch_warnings
@@ -61,6 +61,9 @@ def sheet_rows(sheet: Any) -> Iterator[tuple[int, list[str]]]:
 
 def _cell_text(cell: Any) -> str:
     value = cell.value
+    # Excel stores a date as its midnight. Only the cell's format says that it has no time.
+    if isinstance(value, datetime) and value.time() == time() and not re.search("[hs]", cell.number_format.lower()):
+        return value.date().isoformat()
     if isinstance(value, date | time):
         return value.isoformat()
     if type(value) in (int, float):

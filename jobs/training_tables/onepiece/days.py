@@ -11,7 +11,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from conf.onepiece import ContextSettings
-from jobs.ingest.times import utc_day
+from jobs.ingest.times import EARLIEST, utc_day
 from schemas.inputs import EVENT_TYPES
 
 # Whether an order is credited depends on the click before it, on that click's request, and on whether that was new.
@@ -27,13 +27,15 @@ class Plan:
 
 
 def until(events: DataFrame, at: datetime) -> DataFrame:
-    return events.where((F.col("day") <= F.lit(at.date())) & (F.col("event_time") <= F.lit(at)))
+    """An earlier release stored events with placeholder times, which are left out."""
+    is_in_range = F.col("day").between(F.lit(EARLIEST.date()), F.lit(at.date()))
+    return events.where(is_in_range & (F.col("event_time") <= F.lit(at)))
 
 
 def day_counts(events: DataFrame, at: datetime) -> dict[date, int]:
     """Events are only added, so a day's count tells whether it changed. Whole days are counted from files' footers."""
     past, today = (
-        events.where(F.col("day") < F.lit(at.date())),
+        events.where((F.col("day") >= F.lit(EARLIEST.date())) & (F.col("day") < F.lit(at.date()))),
         until(events, at).where(F.col("day") == F.lit(at.date())),
     )
     return {row[0]: row[1] for row in past.select("day").union(today.select("day")).groupBy("day").count().collect()}

@@ -9,6 +9,7 @@ from jobs.core.changes import commit
 from jobs.core.frames import to_rows
 from jobs.export import current_rows
 from jobs.ingest import ingest
+from jobs.status import status
 from schemas.ad_index import AD_LABELS, INT_ABS_INDEX
 from schemas.inputs import ADS
 from sidmill.errors import GateError, InputError
@@ -89,6 +90,7 @@ def test_the_index_follows_the_ads_from_hour_to_hour(spark, at, chat_server, tmp
     with pytest.raises(InputError, match="refused the key") as refusal:
         ad_index(spark, at(hour(3)))
     assert index(spark, at(hour(3))) == second and chat_server.asked() == ["Fay chair"]
+    assert {job["job"]: job["state"] for job in status(spark, at(hour(3)))["jobs"]}["ad-index"] == "failed"
     key = os.environ["OPENAI_API_KEY"]
     assert key not in str(refusal.value)
     assert not any(key.encode() in Path(file).read_bytes() for file in files_under(tmp_path / "warehouse"))

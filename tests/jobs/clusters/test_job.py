@@ -272,3 +272,21 @@ def test_floods_of_one_title_and_one_gtin_pull_in_nothing(spark, options):
     found = groups(ids(spark, options()))
     assert {frozenset({"real-1", "real-2"}), frozenset({"near"}), frozenset({"bystander"})} <= found
     assert max(map(len, found)) < 10
+
+
+@pytest.mark.parametrize("slip", [pytest.param("shifted", marks=pytest.mark.slow), "garbled and deleted"])
+def test_a_product_that_comes_back_gets_its_id_back(spark, options, slip):
+    offers = [
+        item(offer.item_id, offer.title) for offer in sorted(simulate(20).offers, key=lambda offer: offer.product_id)
+    ]
+    titles = [offer["title"] for offer in offers]
+    wrong = titles[1:] + titles[:1] if slip == "shifted" else ["[object Object]"] * (len(titles) - 15)
+    found = []
+    for on_day, rows in enumerate(
+        [offers, [offer | {"title": title} for offer, title in zip(offers, wrong, strict=False)], offers], 1
+    ):
+        put(spark, options(), ITEMS, rows)
+        moved = clusters(spark, options(on_day)).counts["offers_moved"]
+        found.append(ids(spark, options()))
+    assert found[2] == found[0] != found[1]
+    assert moved == sum(found[0][name] != cluster for name, cluster in found[1].items()) > 0

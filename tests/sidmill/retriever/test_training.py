@@ -15,11 +15,13 @@ import safetensors.torch
 import torch
 import transformers
 
+from jobs.cli import main
 from sidmill.errors import InputError
 from sidmill.kinds.retriever import RetrieverSettings
 from sidmill.retriever.network import SidNetwork
 from sidmill.retriever.search import Retriever
 from sidmill.retriever.train import train_retriever
+from sidmill.training.folders import list_files
 from sidmill.training.loop import Trainer
 from sidmill.training.stream import BATCHES_PER_POOL, RowStream
 from tests.support import files_under, free_port
@@ -119,6 +121,26 @@ def test_files_that_the_user_put_into_an_interrupted_run_stay(export, tmp_path, 
     train_retriever(data, out, recipe(steps=2, checkpoint_steps=1))
     assert [path.read_text() for path in (out / "notes.txt", *out.glob("checkpoints/*"))] == ["mine", "mine"]
     assert len(found(Retriever(out), "red kettle")) == 1
+
+
+def test_a_missing_or_truncated_file_is_an_error_and_weights_follow_the_umask(export, tmp_path):
+    data, model = export(), tmp_path / "model"
+    list_files(data)
+    train_retriever(data, model, recipe(steps=1))
+    assert (model / "model.safetensors").stat().st_mode == (data / "manifest.json").stat().st_mode
+    os.truncate(model / "model.safetensors", 100)
+    with pytest.raises(InputError, match=r"model\.safetensors has 100 of its"):
+        Retriever(model)
+    (data / "train" / "query2code-00000.parquet").unlink()
+    with pytest.raises(InputError, match=r"query2code-00000\.parquet is missing"):
+        train_retriever(data, tmp_path / "next", recipe(steps=1))
+
+
+def test_an_out_below_a_file_gets_one_line(export, tmp_path, capsys):
+    (tmp_path / "file").touch()
+    with pytest.raises(SystemExit, match="2"):
+        main(["train", "retriever", "--data", str(export()), "--out", str(tmp_path / "file" / "model")])
+    assert capsys.readouterr().err.strip().endswith("Not a directory.")
 
 
 def test_two_processes_under_torchrun_train_and_resume(export, tmp_path):

@@ -1,0 +1,1 @@
+"""Takes only the personal data that was asked for, and removes a deleted user from every table and file."""
