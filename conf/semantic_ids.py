@@ -52,7 +52,7 @@ class DiagnosticsSettings(Section):
 
 class TrainingSettings(Section):
     min_relevance: float | None = None
-    """Labels of at least this are positive. By default it is the middle of the labels' range."""
+    """Labels of at least this are positive. By default it is the middle of each label's own scale."""
     test_share: float = Field(0.1, ge=0, lt=1)
     """The share of queries in the `test` split."""
     validation_share: float = Field(0.1, ge=0, lt=1)
