@@ -53,7 +53,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
     log.handlers, log.propagate = [logging.StreamHandler(sys.stderr)], False
     log.setLevel(logging.INFO)
-    # py4j logs a traceback for a call that Ctrl-C cuts short.
+    # py4j logs tracebacks for a call that Ctrl-C cuts short, to its own logger and to the root one.
+    logging.getLogger("py4j").setLevel(logging.CRITICAL)
     logging.getLogger().addFilter(lambda record: not (record.exc_info and record.exc_info[0] is KeyboardInterrupt))
     try:
         _refuse_undecodable(sys.argv[1:] if arguments is None else arguments)

@@ -1,7 +1,8 @@
 """The options that every command on tables takes, and its Spark session."""
 
 import functools
-from collections.abc import Callable, Iterable
+import signal
+from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -96,7 +97,11 @@ def print_lines(lines: Iterable[Line]) -> None:
         print(f"{label:<11} {text}")
 
 
-def spark_for(options: RunOptions) -> "SparkSession":
+def spark_for(options: RunOptions, defaults: Mapping[str, str] | None = None) -> "SparkSession":
     from jobs.core.session import start_spark
 
-    return start_spark(options.settings.spark)
+    on_ctrl_c = signal.getsignal(signal.SIGINT)
+    spark = start_spark({**(defaults or {}), **options.settings.spark})
+    # pyspark's own handler calls the JVM on the socket that Ctrl-C has just interrupted, and ends in a traceback.
+    signal.signal(signal.SIGINT, on_ctrl_c)
+    return spark

@@ -25,11 +25,11 @@ def demo_command(
     seed: Annotated[int, typer.Option(help="The seed of the marketplace.")] = 0,
 ) -> None:
     """Run the whole suite on a simulated marketplace."""
-    from jobs.core.session import TINY_DATA, start_spark
+    from jobs.core.session import TINY_DATA
     from jobs.demo import demo
     from jobs.report import report
 
-    spark = start_spark(TINY_DATA | (_LITTLE_MEMORY if products <= _FEW_PRODUCTS else {}) | options.settings.spark)
+    spark = spark_for(options, TINY_DATA | (_LITTLE_MEMORY if products <= _FEW_PRODUCTS else {}))
     outcomes = demo(spark, options, products=products, seed=seed)
     written = report(spark, options)
     print("On simulated data:")

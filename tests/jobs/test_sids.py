@@ -74,7 +74,13 @@ def test_new_items_need_vectors_and_other_vectors_move_no_old_item(spark, option
         sids(spark, options(2))
     # Far more than another precision or batch would do to them.
     stock(spark, options(), titles, sign=-1)
-    assert sids(spark, options(2)).counts == {"items": 40 + added, "assigned": added, "retired": 0, "restored": 0}
+    assert sids(spark, options(2)).counts == {
+        "items": 40 + added,
+        "assigned": added,
+        "retired": 0,
+        "restored": 0,
+        "replaced": 0,
+    }
     after = exported(spark, options(2))
     assert before.items() <= after.items() and len(set(after.values())) == len(titles)
 

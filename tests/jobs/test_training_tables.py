@@ -14,5 +14,8 @@ from jobs.training_tables.labels import with_weights
     ],
 )
 def test_labels_from_the_threshold_up_are_positive(spark, relevances, min_relevance, weights):
-    labels = spark.createDataFrame([(None if r is None else float(r),) for r in relevances], "relevance double")
+    labels = spark.createDataFrame(
+        [(None if r is None else float(r), None, None) for r in relevances],
+        "relevance double, scale_low double, scale_high double",
+    )
     assert [row.weight for row in with_weights(labels, min_relevance).collect()] == weights

@@ -64,7 +64,7 @@ def test_every_row_is_accounted_for_and_a_rejected_one_leaves_its_item(spark, op
     assert rejected[8]["raw_row"] == "Pan, red,e,1,,"
 
     mended = file("item_id,title", *(f"{name},Mended" for name in "abcdefh"), name="mended.csv")
-    ingest(spark, options(2), catalog=mended)
+    ingest(spark, options(2), catalog=mended, accept_changes=True)
     assert stored(spark, options(), REJECTED_ROWS) == []
 
 

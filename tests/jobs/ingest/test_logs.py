@@ -72,7 +72,8 @@ def test_a_log_counts_once_and_keeps_its_repeats(spark, options, tmp_path):
         spark, options(5, chicago), events=tmp_path / "a.csv", users=tmp_path / "users.csv", event_type="Purchase"
     )["events"].counts
     assert (counts["rows_kept"], counts["reasons"]) == (3, {"quantity_is_not_positive": 1})
-    assert [row["raw_row"] for row in stored(spark, options(), REJECTED_ROWS)] == [lines[2]]
+    (rejected,) = stored(spark, options(), REJECTED_ROWS)
+    assert rejected["raw_row"] == '{"event_time":"2026-03-01 10:00","user_id":"","item_id":"B","quantity":"-2"}'
     assert stored(spark, options(), USERS) == [{"user_id": "17", "attributes": [("gender", "f")]}]
 
     # The same events in another format and order, with one more, and at an older time.
