@@ -50,5 +50,10 @@ def claimed_ids(
     gone_or_changed = stored.join(now, "item_id", "left").where(~is_same_listing.eqNullSafe(True)).select("item_id")
     steady = everyone.join(gone_or_changed.union(returned.select("item_id")), "item_id", "left_anti")
     comebacks = keep(returned.select("item_id", "cluster_id").join(steady, "cluster_id", "left_anti"))
-    others = stored.join(comebacks, "item_id", "left_anti").join(comebacks, "cluster_id", "left_anti")
-    return others.select("item_id", "cluster_id").unionByName(comebacks)
+    # An offer that rejoins those holders counts towards their id, and not towards the one that it had meanwhile.
+    links = linked.select("item_id", "lowest_item_id")
+    holders = steady.select("item_id", "cluster_id").join(links, "item_id")
+    rejoining = returned.join(links, "item_id").join(holders, ["cluster_id", "lowest_item_id"], "left_semi")
+    claims = comebacks.unionByName(rejoining.select("item_id", "cluster_id"))
+    others = stored.join(claims, "item_id", "left_anti").join(comebacks, "cluster_id", "left_anti")
+    return others.select("item_id", "cluster_id").unionByName(claims)

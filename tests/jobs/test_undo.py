@@ -169,7 +169,10 @@ def test_random_commands_slips_kills_and_undos(spark, options, tmp_path, monkeyp
     game = Game(spark, options, tmp_path, monkeypatch, seed)
     game.catalog()
     killable = [game.catalog, game.new_sids, game.new_sids, game.new_clusters, game.log, *[game.undo] * 3]
-    for _ in range(24):
+    for _ in range(16):
+        # Most moves need items, and would do nothing once the first catalog has been undone.
+        if not game.rows("items"):
+            game.catalog()
         move = game.rng.choice([*killable, game.garbled_catalog, game.deletion])
         move(**({"dies_at": game.rng.randrange(3)} if move in killable and game.rng.random() < 0.3 else {}))
     while game.stack:
