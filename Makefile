@@ -21,7 +21,7 @@ test: lint
 	$(BIN)/pytest -m 'not slow' --numprocesses 2 --dist loadfile
 
 test-all: lint
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 lint: setup
 	$(BIN)/ruff check .
