@@ -59,7 +59,7 @@ def pass_cost(network: LanguageNetwork, batch: Batch, trainer: Trainer) -> PassC
 
 
 def _peak_bytes(network: LanguageNetwork, batch: Batch, trainer: Trainer) -> float:
-    layer, recomputes = network.layers[0], network.model.is_gradient_checkpointing
+    layer, recomputes = network.layers[0], network.model.is_activation_checkpointing
     sizes: dict[int, int] = {}
 
     def note(tensor: torch.Tensor) -> torch.Tensor:

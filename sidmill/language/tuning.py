@@ -62,10 +62,11 @@ class Tuning:
         else:
             network.to(trainer.device)
 
-    def passes(self, batches: Iterator[Batch]) -> Passes:
-        """Choose how a step is cut into passes, from the costliest of the first batches."""
+    def passes(self, *stages: Iterator[Batch]) -> Passes:
+        """Choose how a step is cut into passes, from the costliest of each stage's first batches."""
         settings, network = self._settings, self._network
-        batch = max(islice(batches, BATCHES_PER_POOL), key=lambda batch: sum(map(_tokens, batch.values())))
+        firsts = (batch for batches in stages for batch in islice(batches, BATCHES_PER_POOL))
+        batch = max(firsts, key=lambda batch: sum(map(_tokens, batch.values())))
         rows = max(len(task["input_ids"]) for task in batch.values())
         for recomputes in (
             (False, True) if settings.gradient_checkpointing is None else [settings.gradient_checkpointing]
@@ -97,7 +98,7 @@ class Tuning:
         if recomputes:
             if not self._network.model.supports_gradient_checkpointing:
                 raise InputError("This model has no gradient checkpointing. Set gradient_checkpointing=false.")
-            self._network.model.gradient_checkpointing_enable({"use_reentrant": False})
+            self._network.model.activation_checkpointing_enable()
         return pass_cost(self._network.train(), batch, self._trainer)
 
     def _agreed(self, value: float) -> int:

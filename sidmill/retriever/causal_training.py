@@ -70,7 +70,7 @@ class CausalTraining:
         self._stages = _stages(settings, self.steps, size, has_queries=has_queries, is_fresh=earlier is None)
         self._feed, self._place = _Feed(self.network, spelling, streams, export.manifest["max_prompt_chars"]), place
         self._model = CausalModel(self.network, source.tree.trie, export.manifest["max_prompt_chars"])
-        self.passes = self._tuning.passes(self.batches(self._stages[0][0]))
+        self.passes = self._tuning.passes(*(self._feed.batches([stage], place, 0) for stage in self._stages))
 
     def batches(self, start: int) -> Iterator[Batch]:
         return self._feed.batches(self._stages, self._place, start)
