@@ -1,9 +1,8 @@
 """Trains one causal retriever, and prints its recall and how the estimate of memory compares with the process's peak.
 
-    MALLOC_MMAP_THRESHOLD_=65536 python -m benchmarks.causal EXPORT [SETTING=VALUE ...]
+    python -m benchmarks.causal EXPORT [SETTING=VALUE ...]
 
-The settings are those of `retriever`. The variable makes Linux take back each freed tensor, so that the peak follows
-the tensors. The model is scored alone, with ten beams, on the test queries.
+The settings are those of `retriever`. The model is scored alone, with ten beams, on the test queries.
 """
 
 import argparse

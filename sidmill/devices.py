@@ -1,5 +1,6 @@
 """The device that models run on, and how much memory it has left."""
 
+import ctypes
 import logging
 import os
 from functools import cache
@@ -36,5 +37,15 @@ def free_bytes() -> int:
     """Return what this process can still allocate. The processes of one machine share its main memory."""
     if device_type() == "cuda":
         return torch.cuda.mem_get_info()[0] + torch.cuda.memory_reserved() - torch.cuda.memory_allocated()
-    processes, used = int(os.environ.get("LOCAL_WORLD_SIZE", 1)), psutil.Process().memory_info().rss
+    processes, used = int(os.environ.get("LOCAL_WORLD_SIZE", 1)), resident_bytes()
     return min(psutil.virtual_memory().available // processes, usable_memory() // processes - used)
+
+
+def resident_bytes() -> int:
+    return psutil.Process().memory_info().rss
+
+
+def release_freed_memory() -> None:
+    """glibc keeps the pages of freed tensors, which within one pass can come to twice the memory in use."""
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)

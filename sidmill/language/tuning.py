@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -11,8 +12,9 @@ from torch import nn
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import FSDPModule, fully_shard, register_fsdp_forward_method
 from torch.distributed.tensor import DTensor
+from torch.utils.hooks import RemovableHandle
 
-from sidmill.devices import device_type, free_bytes
+from sidmill.devices import device_type, free_bytes, release_freed_memory, resident_bytes
 from sidmill.errors import InputError
 from sidmill.kinds import BaseModelSettings
 from sidmill.language.memory import GB, PassCost, fixed_bytes, pass_cost
@@ -50,6 +52,8 @@ class Tuning:
         if is_small and (settings.lora_rank or settings.fsdp):
             raise InputError("lora_rank and fsdp are for a pretrained model. Name one with --base-model.")
         self._network, self._settings, self._trainer = network, settings, trainer
+        self._resident_before = resident_bytes()
+        self._hooks: list[RemovableHandle] = []
         self._adapted = _with_lora(network, settings.lora_rank) if settings.lora_rank else None
         shards = trainer.place.processes if settings.fsdp else 1
         self._fixed = fixed_bytes(network, shards, copies)
@@ -85,10 +89,15 @@ class Tuning:
             + (" and gradient checkpointing" if recomputes else "")
         )
         self._trainer.first_figures |= {"estimated_gb": needed / GB, "passes": count}
+        if device_type() == "cpu":
+            release = partial(_release_past, self._resident_before + needed)
+            self._hooks = [layer.register_forward_hook(release) for layer in network.layers]
         return lambda batch: network.passes(batch, count)
 
     def finish(self) -> None:
         """Leave one plain, whole model in the first process. Every process must call it."""
+        for hook in self._hooks:
+            hook.remove()
         if isinstance(self._network, FSDPModule):
             _gather(self._network, keeps=self._trainer.place.rank == 0)
         if self._adapted and self._trainer.place.rank == 0:
@@ -160,6 +169,18 @@ def _with_lora(network: LanguageNetwork, rank: int) -> Any:
         trainable_token_indices=dict(rows) or None,
     )
     return get_peft_model(model, config)
+
+
+def _release_past(limit: float, _layer: nn.Module, _inputs: object, output: Any) -> None:
+    """Keep the process near the estimate after a layer's forward pass, and again before its backward pass."""
+
+    def release(*_: object) -> None:
+        if resident_bytes() > limit:
+            release_freed_memory()
+
+    release()
+    if (hidden := output if isinstance(output, torch.Tensor) else output[0]).requires_grad:
+        hidden.register_hook(release)
 
 
 def _tokens(task: Mapping[str, torch.Tensor]) -> int:
