@@ -81,11 +81,17 @@ class IntentsSettings(Section):
     merge_similarity: float = Field(0.98, gt=0, le=1)
     """Intents of one category whose vectors have this cosine or more are one."""
     chunk_size: Annotated[int | None, Unstored.MACHINE] = Field(None, ge=1)
-    """The ads in one commit: by default 1,000, or 100 for each core. A killed job loses one chunk at most."""
+    """The ads in one commit. A killed job loses one chunk at most.
+
+    By default the first has 1,000, or 100 for each core, and later ones double up to a twentieth of the ads.
+    """
 
 
 class AdIndexSettings(Section):
     max_minutes: Annotated[float, Unstored.MACHINE] = Field(45, gt=0)
     """Labelling stops after this long. The hour is published, and the other ads wait for the next run."""
     chunk_size: Annotated[int | None, Unstored.MACHINE] = Field(None, ge=1)
-    """The ads in one commit: by default 1,000, or 100 for each core. A killed job loses one chunk at most."""
+    """The ads in one commit. A killed job loses one chunk at most.
+
+    By default the first has 1,000, or 100 for each core, and later ones double up to a twentieth of the ads.
+    """

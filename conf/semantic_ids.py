@@ -33,7 +33,7 @@ class EmbedSettings(Section):
     chunk_size: Annotated[int | None, Unstored.MACHINE] = Field(None, ge=1)
     """The texts in one commit, or 50 times as many for the catalog encoder. A killed job loses one chunk at most.
 
-    By default it is 10,000, or more to give each core 1,000 and to make at most 20 chunks.
+    By default the first has 10,000, or 1,000 for each core, and later ones double up to a twentieth of the texts.
     """
 
     @model_validator(mode="after")

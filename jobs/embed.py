@@ -35,8 +35,7 @@ CHARS_PER_TOKEN = 16
 TEXTS_PER_TASK = 1_000
 # The catalog encoder is so quick that commits of the usual size would take most of its time.
 CATALOG_CHUNK_FACTOR = 50
-# Each chunk reads all missing texts and all stored keys, so their number must not grow with the catalog.
-MIN_CHUNK, MAX_CHUNKS = 10_000, 20
+MIN_CHUNK = 10_000
 _TEXT_RECIPE, _PREFIXES = ("columns", "max_tokens"), {"item_prefix", "query_prefix"}
 
 
@@ -188,10 +187,6 @@ def unused_vectors(run: Run, table: Table) -> DataFrame | None:
     return run.keep(known.select(*table.key).join(reduce(DataFrame.union, needed), list(table.key), "left_anti"))
 
 
-def usual_chunk_size(total: int, cores: int, factor: int = 1) -> int:
-    return max(factor * max(MIN_CHUNK, TEXTS_PER_TASK * cores), math.ceil(total / MAX_CHUNKS))
-
-
 def _embed_missing(run: Run, spec: EncoderSpec) -> int:
     settings = run.settings.embed
     texts = with_content(run.read(ITEMS), spec).select("content_hash", "text")
@@ -201,14 +196,14 @@ def _embed_missing(run: Run, spec: EncoderSpec) -> int:
         return 0
     log.info(f"embed: {total:,} new texts for {spec.label}")
     cores, factor = run.spark.sparkContext.defaultParallelism, CATALOG_CHUNK_FACTOR if spec.is_catalog else 1
-    chunk_size = factor * settings.chunk_size if settings.chunk_size else usual_chunk_size(total, cores, factor)
+    chunk_size = factor * (settings.chunk_size or max(MIN_CHUNK, TEXTS_PER_TASK * cores))
     tasks = min(cores, math.ceil(min(total, chunk_size) / TEXTS_PER_TASK))
     shipped = shipped_encoder(run.spark, spec)
     if not spec.is_catalog:
         tasks = model_tasks(run.spark, tasks, partial(encoder_parameters, shipped))
     encode = partial(embed_texts, spec=shipped, precision=settings.precision, batch_size=settings.batch_size)
     progress = Progress("embed", total, "texts")
-    for chunk in chunks_of(missing, total, chunk_size, tasks):
+    for chunk in chunks_of(missing, total, chunk_size, tasks, may_grow=not settings.chunk_size):
         # Texts of one length share a batch, which spares padding. The hash makes the batches repeatable.
         batched = chunk.sortWithinPartitions(F.length("text"), "content_hash")
         vectors = batched.mapInArrow(encode, EMBEDDED_DDL).withColumn("model", F.lit(spec.id))

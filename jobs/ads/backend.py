@@ -80,8 +80,8 @@ def labelling_chunks(
     """Yield each chunk, spread over its tasks, with a back end whose threads add up to at most `max_requests`."""
     spark = texts.sparkSession
     cores = spark.sparkContext.defaultParallelism
-    chunk_size = chunk_size or max(MIN_CHUNK, CHUNK_PER_CORE * cores)
-    tasks = max(1, min(cores, min(total, chunk_size) // ADS_PER_TASK))
+    size = chunk_size or max(MIN_CHUNK, CHUNK_PER_CORE * cores)
+    tasks = max(1, min(cores, min(total, size) // ADS_PER_TASK))
     if settings.endpoint:
         from sidmill.ads.chat import Endpoint
 
@@ -92,7 +92,7 @@ def labelling_chunks(
         backend = replace(backend, endpoint=endpoint, batch_size=8 * threads)
     else:
         tasks = model_tasks(spark, tasks, partial(labeler_parameters, backend))
-    for chunk in chunks_of(texts, total, chunk_size, tasks):
+    for chunk in chunks_of(texts, total, size, tasks, may_grow=not chunk_size):
         yield chunk.sortWithinPartitions("content_hash").select("content_hash", *TEXT_COLUMNS), backend
 
 

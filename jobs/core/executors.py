@@ -12,13 +12,27 @@ from pyspark.sql import functions as F
 from sidmill.errors import InputError, UnavailableError
 from udfs.devices import share_of_cores
 
+LARGEST_CHUNK_SHARE = 0.05
 
-def chunks_of(texts: DataFrame, total: int, chunk_size: int, tasks: int) -> Iterator[DataFrame]:
+
+def chunks_of(texts: DataFrame, total: int, chunk_size: int, tasks: int, *, may_grow: bool) -> Iterator[DataFrame]:
     """Split `total` rows into chunks by their `content_hash`, and spread each chunk over `tasks` partitions."""
-    chunks = math.ceil(total / chunk_size)
-    for chunk in range(chunks):
-        of_chunk = texts.where(F.pmod(F.xxhash64("content_hash"), F.lit(chunks)) == chunk)
-        yield of_chunk.repartition(tasks, "content_hash")
+    slices = math.ceil(total / chunk_size)
+    place = F.pmod(F.xxhash64("content_hash"), F.lit(slices))
+    for own in slices_of_chunks(slices, may_grow=may_grow):
+        yield texts.where(place.between(own[0], own[-1])).repartition(tasks, "content_hash")
+
+
+def slices_of_chunks(slices: int, *, may_grow: bool) -> Iterator[range]:
+    """Each chunk reads all texts and all stored keys, so the number of chunks should not follow the number of texts.
+
+    Chunks double up to their largest size. The first are small, so that a fault shows before much is spent.
+    """
+    start, widest = 0, math.ceil(slices * LARGEST_CHUNK_SHARE) if may_grow else 1
+    while start < slices:
+        end = min(slices, start + min(max(1, start), widest))
+        yield range(start, end)
+        start = end
 
 
 def model_tasks(spark: SparkSession, wanted: int, parameters: Callable[[], int]) -> int:
