@@ -1,13 +1,13 @@
 """Reads a log into `events`, where each event counts once however often its file is ingested."""
 
 from dataclasses import dataclass, replace
-from datetime import datetime, timedelta
+from datetime import date, datetime, timedelta
 
 from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 
 from conf.ingest import EventColumns
-from jobs.core.changes import Insert, Partitions, in_partition
+from jobs.core.changes import Insert
 from jobs.core.run import Run
 from jobs.files.fields import Part, mapped_parts
 from jobs.ingest import values, verdicts
@@ -41,6 +41,7 @@ VALUE_COLUMNS = [name for name in EVENTS.column_names if name not in ("event_id"
 # A log may be ingested for an `--at` long before its end, but not this long.
 MAX_LEAD = timedelta(days=3_650)
 TYPES_SHOWN = 12
+MAX_BROADCAST_IDS = 2_000_000
 _UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 _DATE_OR_COPY = r"(?<!\d)(?:20\d\d[-_.]?[01]\d[-_.]?[0-3]\d(?:T[\d:-]+|\d+)?|1\d{9}(?:\d{3})?)(?!\d)|\(\d+\)"
 
@@ -122,10 +123,23 @@ def with_event_ids(events: DataFrame, source: str) -> DataFrame:
     return hashed.withColumns(ids).drop("values_hash")
 
 
-def days_to_compare(events: DataFrame) -> Partitions:
-    """Return the partitions that could hold these events' ids. Only a derived id settles its day."""
-    days, has_own_ids = events.where(F.isnull("reason")).agg(F.collect_set("day"), F.bool_or("has_own_id")).collect()[0]
-    return {} if has_own_ids else {"day": days}
+def days_to_compare(events: DataFrame, stored: DataFrame) -> list[date]:
+    """Return the days whose stored events could have these events' ids. Only a derived id settles its day."""
+    usable, own_id = events.where(F.isnull("reason")), F.when(F.col("has_own_id"), F.col("event_id"))
+    days, own_ids, lowest, highest = usable.agg(
+        F.collect_set("day"), F.count(own_id), F.min(own_id), F.max(own_id)
+    ).collect()[0]
+    if not own_ids:
+        return days
+    # Delta skips each file whose ids lie outside these bounds, which is nearly every one if ids rise with time.
+    elsewhere = stored.where(~F.col("day").isin(days) & F.col("event_id").between(lowest, highest))
+    ids = usable.where("has_own_id").select("event_id")
+    clashing = elsewhere.join(F.broadcast(ids) if own_ids <= MAX_BROADCAST_IDS else ids, "event_id", "left_semi")
+    return days + _days_of(clashing)
+
+
+def _days_of(events: DataFrame) -> list[date]:
+    return events.agg(F.collect_set("day")).collect()[0][0]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -165,7 +179,9 @@ class Events(Input):
         cleaned = DeletedUsers(run.warehouse).without_them(cleaned, EVENTS)
         # A rejected row without an id would otherwise share one task with all the others.
         spread = cleaned.withColumn("key", F.coalesce("event_id", F.concat(F.lit("\0"), "raw_row")))
-        stored = run.read(EVENTS).where(in_partition(days_to_compare(cleaned) if run.version(EVENTS) else {}))
+        stored = run.read(EVENTS)
+        if run.version(EVENTS):
+            stored = stored.where(F.col("day").isin(days_to_compare(cleaned, stored)))
         known = stored.select(F.col("event_id").alias("key"), verdicts.row_hash(VALUE_COLUMNS).alias("stored"))
         conflicts = F.when(F.col("stored") != verdicts.row_hash(VALUE_COLUMNS), "conflicting_id")
         compared = spread.join(known, "key", "left").withColumn("reason", F.coalesce("reason", conflicts))
@@ -183,10 +199,9 @@ class Events(Input):
             # A quiet hour of a known log may have nothing of use. A whole first file is a wrong mapping.
             if not (target.tally.rows_kept or target.run.last or self.interval):
                 raise InputError(f"No event in {self.path} has a known type. They were all {notes[0]}")
-        return Plan(
-            Insert(EVENTS, new.repartitionByRange("day", "event_id"), days_to_compare(new) if target.exists else {}),
-            notes=notes,
-        )
+        # `judge` has found these ids on no other day, under the table's lock.
+        own_days = {"day": _days_of(new)} if target.exists else {}
+        return Plan(Insert(EVENTS, new.repartitionByRange("day", "event_id"), own_days), notes=notes)
 
     def _given_type(self) -> str | None:
         return self.event_type and event_type_named(self.event_type, self.settings.event_names)

@@ -73,5 +73,7 @@ def log_horizon(run: Run) -> str | None:
 @lru_cache(maxsize=1)
 def _newest_event(spark: SparkSession, root: str, version: Version) -> datetime | None:
     events = Warehouse(spark, root).read_version(EVENTS, version)
-    events = events.where(F.col("event_time").between(F.lit(EARLIEST), F.lit(FAR_FUTURE)))
-    return to_rows(events.agg(F.max("event_time").alias("newest")))[0]["newest"]
+    # The days are in the files' names, so only the last day's rows are read.
+    dated = events.where(F.col("day").between(F.lit(EARLIEST.date()), F.lit(FAR_FUTURE.date())))
+    last_day = events.where(F.col("day") == F.lit(dated.agg(F.max("day")).collect()[0][0]))
+    return to_rows(last_day.agg(F.max("event_time").alias("newest")))[0]["newest"]

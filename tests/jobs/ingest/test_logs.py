@@ -8,6 +8,7 @@ import pytest
 
 from conf.ingest import IngestSettings
 from jobs.core.frames import to_rows
+from jobs.core.session import session_setting
 from jobs.ingest import ingest
 from jobs.ingest.times import with_times
 from schemas.inputs import EVENTS, REJECTED_ROWS, USERS
@@ -88,7 +89,7 @@ def test_a_log_counts_once_and_keeps_its_repeats(spark, options, tmp_path):
 
 
 @pytest.mark.slow
-def test_other_days_are_read_only_for_a_log_with_its_own_ids(spark, options, tmp_path):
+def test_another_day_is_read_only_if_it_could_have_an_id_of_the_log(spark, options, tmp_path):
     def ingested(number, **more):
         log = write_csv(tmp_path / "log.csv", [{"time": day(number).isoformat(), "type": "click", "sku": "a", **more}])
         return ingest(spark, options(number, "ingest.max_rejected_share=1"), events=log)["events"].counts
@@ -98,3 +99,5 @@ def test_other_days_are_read_only_for_a_log_with_its_own_ids(spark, options, tmp
     for file in tmp_path.glob("warehouse/events/day=2026-03-01/*.parquet"):
         file.write_bytes(b"unreadable")
     assert ingested(3)["added_or_changed"] == 1
+    with session_setting(spark, "spark.databricks.delta.stats.skipping", "true"):
+        assert ingested(4, event_id="e2")["added_or_changed"] == 1
