@@ -70,7 +70,9 @@ def export_retriever_set(spark: SparkSession, options: RunOptions, to: str | Pat
                 ["query", "item_id"],
             )
         folder.add("sids", "sids", sids.join(facts, "item_id").join(clusters, "item_id"), ["item_id"])
-        folder.add("items", "items", built.items_with_vectors(tokenizer.encoder, tokenizer.encoder), ["item_id"])
+        # The trainer takes a catalog encoder further, and has no use for its old vectors.
+        items = built.items_with_vectors(tokenizer.encoder, tokenizer.encoders.pretrained)
+        folder.add("items", "items", items, ["item_id"])
         folder.write("tokens.txt", tokenizer.spelling.token_list())
         columns = {"prompt": "prompt", "query": None, "response": "completion"}
         for_llama_factory = {
