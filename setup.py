@@ -9,6 +9,7 @@ SPARK = [
     "clevercsv>=0.8",
     "defusedxml>=0.7",
     "delta-spark>=4.4.1,<4.5",
+    "deltalake>=1.8,<2",
     "great-expectations>=1.19,<2",
     "ijson>=3.3",
     "jinja2>=3.1",
@@ -67,7 +68,6 @@ setup(
         "dev": [
             *SPARK,
             "cryptography>=45",
-            "deltalake",
             "hypothesis",
             "import-linter",
             "mlflow-skinny",

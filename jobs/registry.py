@@ -5,11 +5,8 @@ import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from functools import lru_cache
 from pathlib import Path
 from typing import Any, Self
-
-from pyspark.sql import SparkSession
 
 from jobs.core.frames import to_rows
 from jobs.core.warehouse import Version, Warehouse
@@ -17,6 +14,8 @@ from schemas.semantic_ids import RETIRED_TOKENIZERS, TOKENIZERS
 from sidmill.encoder import Encoders
 from sidmill.tokenizers import Tokenizer
 from sidmill.training.folders import MANIFEST, list_files
+
+_known_rows: dict[tuple[str, Version], list[dict[str, Any]]] = {}
 
 
 def folder_of(version: str) -> str:
@@ -34,7 +33,11 @@ class Registry:
     def read(cls, warehouse: Warehouse, version: Version | None = None) -> Self:
         """Read a version of `tokenizers`, by default the newest."""
         version = version or warehouse.version(TOKENIZERS)
-        return cls(warehouse, _rows(warehouse.spark, warehouse.root, version) if version else [])
+        if version is None:
+            return cls(warehouse, [])
+        if (key := (warehouse.root, version)) not in _known_rows:
+            _known_rows[key] = warehouse.query("SELECT * FROM tokenizers ORDER BY sequence", {TOKENIZERS: version})
+        return cls(warehouse, _known_rows[key])
 
     @property
     def versions(self) -> list[str]:
@@ -73,9 +76,3 @@ class Registry:
                 tokenizer.save(Path(local))
                 list_files(Path(local))
                 self.warehouse.files.upload(local, target)
-
-
-@lru_cache(maxsize=4)
-def _rows(spark: SparkSession, root: str, version: Version) -> list[dict[str, Any]]:
-    rows = to_rows(Warehouse(spark, root).read_version(TOKENIZERS, version))
-    return sorted(rows, key=lambda row: row["sequence"])

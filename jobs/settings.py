@@ -12,17 +12,18 @@ from jobs.core.memory import changing_state, recall, settings_in_force
 from jobs.core.options import RunOptions
 from jobs.core.progress import log
 from jobs.core.warehouse import Warehouse
+from jobs.core.without_spark import SparkOnDemand, for_reading
 from jobs.registry import Registry
 from jobs.tokenizer.versions import scope_of, settings_of
 from schemas.inputs import ITEMS
 
 
-def settings(spark: SparkSession, options: RunOptions, overridden: Iterable[str] = ()) -> list[dict[str, Any]]:
+def settings(spark: SparkOnDemand, options: RunOptions, overridden: Iterable[str] = ()) -> list[dict[str, Any]]:
     """Return each setting's `name`, `value` and `origin`, and the `scope` of one that an input or a tokenizer keeps.
 
     `overridden` names the given settings that came from `--set`. Spark's properties may hold secrets, and stay out.
     """
-    warehouse, given = Warehouse(spark, options.warehouse), options.given
+    warehouse, given = for_reading(spark, options.warehouse), options.given
     stored, registry = recall(warehouse).settings, Registry.read(warehouse)
     active, kept = registry.active(), stored.beneath(given)
     scoped = {scope: stored.of(scope) for scope in stored.scopes if scope and not scope.startswith(scope_of(""))}

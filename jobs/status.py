@@ -2,11 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
-from functools import reduce
 from typing import Any
-
-from pyspark.sql import DataFrame, SparkSession
-from pyspark.sql import functions as F
 
 from jobs.core import logs
 from jobs.core.commands import frozen_jobs, why_frozen
@@ -15,17 +11,16 @@ from jobs.core.memory import recall, settings_in_force
 from jobs.core.notes import note_of
 from jobs.core.options import RunOptions
 from jobs.core.state import LastRun, State
-from jobs.core.warehouse import Version, Warehouse
+from jobs.core.warehouse import Pinned, Warehouse
+from jobs.core.without_spark import SparkOnDemand, for_reading
 from jobs.graph import declared_tables, following_jobs
 from schemas.inputs import ITEMS
 from schemas.table import Table
 
-Versions = Mapping[Table, Version]
 
-
-def status(spark: SparkSession, options: RunOptions) -> dict[str, Any]:
+def status(spark: SparkOnDemand, options: RunOptions) -> dict[str, Any]:
     """Return `tables` and `jobs`, each a list of rows that JSON can hold. Ages are up to `options.at`."""
-    warehouse = Warehouse(spark, options.warehouse)
+    warehouse = for_reading(spark, options.warehouse)
     return status_from(warehouse, options, logs.last_checks(warehouse))
 
 
@@ -53,13 +48,10 @@ def status_from(warehouse: Warehouse, options: RunOptions, checks: Sequence[Mapp
 
 
 def _tables(
-    warehouse: Warehouse, versions: Versions, at: datetime, checks: Sequence[Mapping[str, Any]]
+    warehouse: Warehouse, versions: Pinned, at: datetime, checks: Sequence[Mapping[str, Any]]
 ) -> Iterator[dict[str, Any]]:
-    counts = (
-        warehouse.read_version(table, version).agg(F.count("*")).select(F.lit(table.name), "*")
-        for table, version in versions.items()
-    )
-    rows = dict(map(tuple, reduce(DataFrame.union, counts).collect()))
+    counts = (f"SELECT '{table.name}' AS name, count(*) AS total FROM {table.name}" for table in versions)
+    rows = {row["name"]: row["total"] for row in warehouse.query(" UNION ALL ".join(counts), versions)}
     gated = {check["table_name"] for check in checks}
     for table in declared_tables().values():
         if (version := versions.get(table)) or table.name in gated:
@@ -77,13 +69,11 @@ def _tables(
             }
 
 
-def _stale_jobs(
-    warehouse: Warehouse, options: RunOptions, state: State, versions: Versions
-) -> Iterator[tuple[str, str]]:
+def _stale_jobs(warehouse: Warehouse, options: RunOptions, state: State, versions: Pinned) -> Iterator[tuple[str, str]]:
     settings = settings_in_force(warehouse, options)
     awaited: dict[Table, str] = {}
     for job in following_jobs():
-        if (job.keeps_result and job.writes[-1] in versions) or not job.is_ready(warehouse, options):
+        if (job.keeps_result and job.writes[-1] in versions) or not all(table in versions for table in job.reads):
             continue
         last = state.last_runs.get(job.key)
         # A weekly job is not expected to follow every change of its inputs.
@@ -92,12 +82,13 @@ def _stale_jobs(
         earlier = sorted({awaited[table] for table in followed if table in awaited})
         if last and not reason:
             reason = _why_behind(job, last, versions, earlier, options.at)
-        if reason:
+        # This question comes last, since its answer may need Spark.
+        if reason and job.is_wanted(warehouse, options):
             awaited |= dict.fromkeys(job.writes, job.name)
             yield job.key, reason
 
 
-def _why_behind(job: Job, last: LastRun, versions: Versions, earlier: Sequence[str], at: datetime) -> str | None:
+def _why_behind(job: Job, last: LastRun, versions: Pinned, earlier: Sequence[str], at: datetime) -> str | None:
     if gone := [table.name for table in job.writes if last.outputs.get(table.name) and table not in versions]:
         return f"{', '.join(gone)} is gone"
     if earlier:

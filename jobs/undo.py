@@ -17,6 +17,7 @@ from jobs.core.results import Line, Outcome, Result
 from jobs.core.session import any_version_readable, noting
 from jobs.core.state import LastRun, State
 from jobs.core.warehouse import Version, Warehouse, standing_for
+from jobs.core.without_spark import SparkOnDemand, for_reading
 from jobs.graph import declared_tables
 from jobs.privacy.erase import erase_from
 from schemas.inputs import ITEMS
@@ -42,9 +43,9 @@ class Undone(Result):
             yield "", "It changed only what stays: caches, and the list of deleted users."
 
 
-def history(spark: SparkSession, options: RunOptions, limit: int = 20) -> list[dict[str, Any]]:
+def history(spark: SparkOnDemand, options: RunOptions, limit: int = 20) -> list[dict[str, Any]]:
     """Return the newest commands that changed the warehouse, newest first, as rows that JSON can hold."""
-    warehouse = Warehouse(spark, options.warehouse)
+    warehouse = for_reading(spark, options.warehouse)
     if not warehouse.format_version():
         warehouse.require(ITEMS)
     rows, is_final = [], False

@@ -2,6 +2,7 @@
 
 import json
 from enum import StrEnum
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -28,7 +29,7 @@ def status_command(options: RunOptions, as_json: JsonFlag = False) -> None:
     """Show each table's rows, age and last gate, and which jobs are stale."""
     from jobs.status import status
 
-    found = status(spark_for(options), options)
+    found = status(partial(spark_for, options), options)
     if as_json:
         print(json.dumps(found, indent=2))
         return
@@ -72,10 +73,9 @@ def settings_command(
     from jobs.core.memory import shown_value
     from jobs.settings import reset_settings, settings
 
-    spark = spark_for(options)
     if reset:
-        reset_settings(spark, options, reset, source)
-    rows = settings(spark, options, typed_values(None, context.params["overrides"] or []))
+        reset_settings(spark_for(options), options, reset, source)
+    rows = settings(partial(spark_for, options), options, typed_values(None, context.params["overrides"] or []))
     if as_json:
         print(json.dumps({"settings": rows}, indent=2, ensure_ascii=False))
         return
@@ -97,7 +97,7 @@ def history_command(
     """List the commands that changed the warehouse, newest first."""
     from jobs.undo import history
 
-    rows = history(spark_for(options), options, limit)
+    rows = history(partial(spark_for, options), options, limit)
     if as_json:
         print(json.dumps({"commands": rows}, indent=2, ensure_ascii=False))
         return

@@ -13,6 +13,18 @@ from jobs.core.warehouse import Warehouse
 from schemas.logs import QUALITY_RESULTS, RUNS
 
 RunRow = dict[str, Any]
+# A long job gates each of its chunks, so one check may have several rows.
+_LAST_CHECKS = """
+SELECT table_name, check_name, severity, job, `at`, bool_and(passed) AS passed,
+  sum(rows_checked) AS rows_checked, sum(rows_failed) AS rows_failed, max(examples) AS examples
+FROM (
+  SELECT results.*, finished_at, max(finished_at) OVER (PARTITION BY table_name) AS newest
+  FROM quality_results AS results JOIN runs ON runs.run_id = results.run_id
+)
+WHERE finished_at = newest
+GROUP BY table_name, check_name, severity, job, `at`
+ORDER BY table_name, check_name
+"""
 
 
 def recent_runs(warehouse: Warehouse, limit: int) -> list[RunRow]:
@@ -24,18 +36,8 @@ def recent_runs(warehouse: Warehouse, limit: int) -> list[RunRow]:
 
 def last_checks(warehouse: Warehouse) -> list[dict[str, Any]]:
     """Return the rows of `quality_results` from each table's last gate."""
-    finished = warehouse.read(RUNS).select("run_id", "finished_at")
-    results = warehouse.read(QUALITY_RESULTS).join(finished, "run_id")
-    newest = F.max("finished_at").over(Window.partitionBy("table_name"))
-    last = results.withColumn("newest", newest).where("finished_at = newest")
-    # A long job gates each of its chunks.
-    summed = last.groupBy("table_name", "check_name", "severity", "job", "at").agg(
-        F.bool_and("passed").alias("passed"),
-        F.sum("rows_checked").alias("rows_checked"),
-        F.sum("rows_failed").alias("rows_failed"),
-        F.max("examples").alias("examples"),
-    )
-    return to_rows(summed.orderBy("table_name", "check_name"))
+    results, runs = warehouse.version(QUALITY_RESULTS), warehouse.version(RUNS)
+    return warehouse.query(_LAST_CHECKS, {QUALITY_RESULTS: results, RUNS: runs}) if results and runs else []
 
 
 def record(warehouse: Warehouse, run: RunRow, results: Sequence[CheckResult], note: str) -> None:

@@ -3,7 +3,7 @@
 import json
 import re
 import uuid
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -17,7 +17,7 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from jobs.core.files import Files, first_line_of, refuse_mistyped
-from jobs.core.frames import from_rows
+from jobs.core.frames import from_rows, to_rows
 from jobs.core.locking import Locks
 from jobs.core.session import DELTA_EXTENSION, any_version_readable, noting
 from schemas.table import Table
@@ -47,6 +47,9 @@ class Version:
     """The number of the commit to read, since an earlier one's files may have been vacuumed."""
     noted: int = field(default=0, compare=False, repr=False)
     """The number of the commit whose note describes this version."""
+
+
+Pinned = Mapping[Table, Version]
 
 
 class Warehouse:
@@ -141,6 +144,12 @@ class Warehouse:
         missing = [column for column in table.columns if column.name not in rows.columns]
         backfills = {column.name: F.expr(column.backfill).cast(column.type) for column in missing}
         return rows.withColumns(backfills).select(*table.column_names) if missing else rows
+
+    def query(self, text: str, tables: Pinned) -> list[dict[str, Any]]:
+        """Return the few rows of a SELECT that names these tables. Its SQL must suit both Spark and DataFusion."""
+        frames = {table.name: self.read_version(table, version) for table, version in tables.items()}
+        named = ", ".join(f"{name} AS (SELECT * FROM {{{name}}})" for name in frames)
+        return to_rows(self.spark.sql(f"WITH {named} {text}", None, **frames))
 
     def read_as_stored(self, table: Table, commit: int) -> DataFrame:
         with any_version_readable(self.spark):
