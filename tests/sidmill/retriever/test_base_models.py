@@ -124,3 +124,12 @@ def test_figures_reach_tensorboard_and_mlflow(tmp_path, monkeypatch):
     assert [[(each.step, each.value) for each in found] for found in (events, history)] == [
         [(2, 1), (4, 2), (6, 3), (8, 4)]
     ] * 2
+
+
+def test_the_estimate_of_memory_covers_the_first_stage(train):
+    def estimate(name, share):
+        only_queries = {"product_share": 0, "title_query_share": 0, "steps": 4}
+        return figures(train(name, first_stage_share=share, **only_queries))[0]["estimated_gb"]
+
+    # Its prompts are items' texts, which are longer than queries.
+    assert estimate("both", 0.5) > estimate("second", 0)
