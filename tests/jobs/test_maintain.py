@@ -9,6 +9,7 @@ import pytest
 
 from conf.maintain import MaintainSettings
 from jobs.ads.history import with_content_hash
+from jobs.clusters import clusters
 from jobs.core.frames import to_rows
 from jobs.core.warehouse import Warehouse
 from jobs.embed import embed
@@ -109,6 +110,7 @@ def test_old_hours_labels_exports_and_files_go_and_the_rest_stays(spark, options
 @pytest.mark.slow
 def test_a_retired_version_loses_its_sids_and_upkeep_makes_nothing_stale(spark, options, tmp_path):
     stock(spark, options(), {str(n): title for n, title in enumerate(TITLES)})
+    clusters(spark, options())
     versions = []
     for number in (1, 2, 3):
         settings = options(number, *CROWDED, f"tokenizer.levels={number}")
