@@ -161,7 +161,7 @@ def test_onepiece_is_validated_served_and_predicts_as_it_searches(sidmill, relea
     with serving(model=released / "retrieval") as ask:
         assert [hit["item_id"] for hit in ask("/search?q=kettle&top=3")[1]["hits"]] == expected
     (released / "head.csv").write_text("query\nkettle\n")
-    assert sidmill("predict --model retrieval --queries head.csv --top 3 --warehouse new")[0] == 0
+    assert sidmill("predict --model {here}/retrieval --queries {here}/head.csv --top 3 --warehouse new")[0] == 0
     assert [
         row["item_id"] for row in sorted(delta_rows(released / "new", "predictions"), key=lambda row: row["rank"])
     ] == expected
