@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 
 from sidmill.catalog.encoder import CatalogEncoder
 from sidmill.catalog.words import Texts
+from sidmill.devices import release_freed_memory
 from sidmill.encoder import Encoders
 from sidmill.language.trie import PADDING, Trie
 from sidmill.search.arrays import load_arrays, save_arrays
@@ -72,13 +73,16 @@ class Catalog:
 
     @classmethod
     def build(cls, source: "Source", encoder: CatalogEncoder | None, earlier: "Catalog | None" = None) -> Self:
+        # Sorting the postings takes much memory, so it is over before the vectors are made.
+        lexical = LexicalIndex.of(source.texts)
+        release_freed_memory()
         vectors = {"catalog": source.vectors(encoder) if encoder else None, "pretrained": source.pretrained_vectors()}
         centroids = {name: index.centroids for name, index in earlier.vectors.items()} if earlier else {}
         return cls(
             source.items.drop_columns(["codes", "collision_code"]).combine_chunks(),
             Indexes(
                 source.tree,
-                LexicalIndex.of(source.texts),
+                lexical,
                 FilterIndex.of(source.items),
                 np.append(0, np.cumsum(source.clicks())),
             ),

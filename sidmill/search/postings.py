@@ -18,9 +18,8 @@ class Postings:
     @classmethod
     def of(cls, blocks: Iterable[tuple[np.ndarray, np.ndarray]]) -> Self:
         """Take blocks of keys below 2**32, each with its row. No row may be in two blocks."""
-        packed = [np.sort(keys.astype(np.uint64) << np.uint64(32) | rows.astype(np.uint64)) for keys, rows in blocks]
+        packed = (np.sort(keys.astype(np.uint64) << np.uint64(32) | rows.astype(np.uint64)) for keys, rows in blocks)
         pairs = np.concatenate([np.zeros(0, np.uint64), *(block[starts_run(block)] for block in packed)])
-        del packed
         pairs.sort()
         keys = (pairs >> np.uint64(32)).astype(np.uint32)
         starts = np.flatnonzero(starts_run(keys))
