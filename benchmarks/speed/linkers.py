@@ -54,4 +54,4 @@ def measure(bench: Bench) -> None:
             f"of which {peer['training_seconds']:.1f} s are training"
         )
         method += f"; F1 {own['f1']:.3f} against {peer['f1']:.3f}" if "f1" in own else ""
-        show(f"clusters on {name}, times as fast as Splink", peer["seconds"] / own["seconds"], method, at_least=1)
+        show(f"clusters on {name}, times as fast as Splink", peer["seconds"] / own["seconds"], method, at_least=2)

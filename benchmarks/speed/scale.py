@@ -35,8 +35,9 @@ def measure(bench: Bench) -> None:
         return _code_and_measure(warehouse, LARGE + LARGE // 100, day=2)
 
     grown = bench.medians("sids-grown", add_one_percent)
-    method = f"{took(grown)}, of which sids took {grown['sids_seconds']:.0f} s"
-    show("Both after adding 1%, share of the first run", grown["seconds"] / large["seconds"], method)
+    method = f"{took(grown)}, of which sids took {grown['sids_seconds']:.0f} s; each run less that on three items"
+    share = (grown["seconds"] - three["seconds"]) / (large["seconds"] - three["seconds"])
+    show("Both after adding 1%, share of the first run", share, method, at_most=0.1)
 
     trie = bench.medians("trie", partial(call, build_trie, table_files(bench.work / f"coded-{LARGE}", "item_sids")))
     method = (
