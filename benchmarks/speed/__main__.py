@@ -2,8 +2,8 @@
 
     python -m benchmarks.speed DATA [PART ...] [--work DIR] [--repeats N]
 
-All parts take about four hours on 2 cores, and 20 GB of disk. With --work, a later call goes on from the runs that
-the folder holds.
+The parts on millions of rows, which are scale and ads_scale, run only by name. With --work, a later call goes
+on from the runs that the folder holds.
 """
 
 import argparse
@@ -14,13 +14,15 @@ from pathlib import Path
 from benchmarks.speed.timing import Bench
 from sidmill.hub import quiet_hugging_face
 
-PARTS = ("embed", "label", "decode", "linkers", "reruns", "loaders", "scale", "ads_scale")
+USUAL_PARTS = ("embed", "label", "decode", "linkers", "reruns", "loaders")
+LARGE_PARTS = ("scale", "ads_scale")
+PARTS = USUAL_PARTS + LARGE_PARTS
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path, help="the folder that holds homedepot, pricerunner and barcodes")
-    parser.add_argument("parts", nargs="*", metavar="PART", help=f"by default all: {', '.join(PARTS)}")
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)}")
     parser.add_argument("--work", type=Path)
     parser.add_argument("--repeats", type=int, default=3, help="of each run that takes under ten minutes")
     arguments = parser.parse_args()
@@ -34,7 +36,7 @@ def main() -> None:
     quiet_hugging_face()
     with tempfile.TemporaryDirectory() as scratch:
         bench = Bench(arguments.data.resolve(), (arguments.work or Path(scratch)).resolve(), arguments.repeats)
-        for part in arguments.parts or PARTS:
+        for part in arguments.parts or USUAL_PARTS:
             import_module(f"benchmarks.speed.{part}").measure(bench)
 
 
