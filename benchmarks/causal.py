@@ -13,9 +13,9 @@ import time
 from statistics import fmean
 
 import peft  # noqa: F401, since its import is no part of what training allocates
-import psutil
 import torch
 
+from sidmill.devices import resident_bytes
 from sidmill.evaluation.metrics import score_ranking
 from sidmill.evaluation.queries import JudgedQueries
 from sidmill.kinds.retriever import RETRIEVER, RetrieverSettings
@@ -37,7 +37,7 @@ def main() -> None:
     source = Source(Folder.open(arguments.export, RETRIEVER.data))
     held_out = JudgedQueries.of(source.labels("test")).sample(arguments.queries)
 
-    before, started = psutil.Process().memory_info().rss, time.process_time()
+    before, started = resident_bytes(), time.process_time()
     torch.manual_seed(settings.seed)
     with tempfile.TemporaryDirectory() as out:
         trainer = Trainer(out, settings, data=None, init_from=None)

@@ -36,3 +36,10 @@ def cached(rows: DataFrame) -> Iterator[DataFrame]:
 
 def to_rows(bounded: DataFrame) -> list[dict[str, Any]]:
     return bounded.toArrow().to_pylist()
+
+
+def sql_over(text: str, tables: Mapping[str, DataFrame], **parameters: str) -> DataFrame:
+    """Run a SELECT on named frames. They get their names inside the query alone, so the caller's own views are safe."""
+    named = ", ".join(f"{table} AS (SELECT * FROM {{{table}}})" for table in tables)
+    spark = next(iter(tables.values())).sparkSession
+    return spark.sql(f"WITH {named} {text}", None, **parameters, **tables)

@@ -17,7 +17,7 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from jobs.core.files import Files, first_line_of, refuse_mistyped
-from jobs.core.frames import from_rows, to_rows
+from jobs.core.frames import from_rows, sql_over, to_rows
 from jobs.core.locking import Locks
 from jobs.core.session import DELTA_EXTENSION, any_version_readable, noting
 from schemas.table import Table
@@ -148,8 +148,7 @@ class Warehouse:
     def query(self, text: str, tables: Pinned) -> list[dict[str, Any]]:
         """Return the few rows of a SELECT that names these tables. Its SQL must suit both Spark and DataFusion."""
         frames = {table.name: self.read_version(table, version) for table, version in tables.items()}
-        named = ", ".join(f"{name} AS (SELECT * FROM {{{name}}})" for name in frames)
-        return to_rows(self.spark.sql(f"WITH {named} {text}", None, **frames))
+        return to_rows(sql_over(text, frames))
 
     def read_as_stored(self, table: Table, commit: int) -> DataFrame:
         with any_version_readable(self.spark):

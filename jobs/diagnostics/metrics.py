@@ -6,7 +6,7 @@ from typing import Any
 
 from pyspark.sql import DataFrame
 
-from jobs.core.frames import to_rows
+from jobs.core.frames import sql_over, to_rows
 
 # This holds each metric by name. `levels` is a list with `level`, `used` and `perplexity` for each.
 Metrics = dict[str, Any]
@@ -47,11 +47,8 @@ def as_rows(metrics: Metrics) -> Iterator[dict[str, Any]]:
 
 
 def _query(name: str, tables: Mapping[str, DataFrame], **parameters: str) -> DataFrame:
-    """The tables get their names inside the query alone, so the caller's own views are safe."""
     text = files(__package__).joinpath(f"{name}.sql").read_text(encoding="utf-8")
     # With Delta's parser installed, Spark leaves `:name` markers unbound. Its own formatter quotes the values.
     for parameter in parameters:
         text = text.replace(f":{parameter}", f"{{{parameter}}}")
-    named = ", ".join(f"{table} AS (SELECT * FROM {{{table}}})" for table in tables)
-    spark = next(iter(tables.values())).sparkSession
-    return spark.sql(f"WITH {named} SELECT * FROM (\n{text}\n)", None, **parameters, **tables)
+    return sql_over(f"SELECT * FROM (\n{text}\n)", tables, **parameters)
