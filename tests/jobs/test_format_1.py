@@ -127,7 +127,7 @@ def test_every_table_reads_as_it_did_and_every_job_can_run_again(sidmill, spark,
         ), name
     before = identifiers(spark, options)
     labeler = f"--set labeler.endpoint={chat_server.url} --set labeler.model=any"
-    commands = [f"run --force {labeler}", "maintain", "tokenizer --retrain", "export retriever --to data"]
+    commands = [f"run --force {labeler}", "maintain", "tokenizer --retrain", "export retriever --to {here}/data"]
     assert [sidmill(f"{command} --at 2026-03-08")[0] for command in commands] == [0] * len(commands)
     assert_kept(identifiers(spark, options), before)
 
